@@ -1,0 +1,179 @@
+"""What the dashboard may ask of a broker. Every collector implements this, and the dashboard uses nothing else."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from enum import Enum, StrEnum, auto
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+
+class BrokerError(Exception):
+    """A failure, worded for an operator and free of secrets. A permanent one will not pass by trying again."""
+
+    def __init__(self, message: str, *, permanent: bool = False) -> None:
+        super().__init__(message)
+        self.permanent = permanent
+
+
+class Access(StrEnum):
+    """How a DLQ's messages can be read."""
+
+    NONE = ""
+    INDEX = "index"  # Reading is harmless, so it happens in the background.
+    SCAN = "scan"  # Reading hides messages from others for a while, so an operator must ask.
+
+
+class QueueInfo(NamedTuple):
+    """Which queue this is. `key` and `group` identify it within its source."""
+
+    key: bytes
+    group: bytes
+    kind: str
+    name: str
+    namespace: str = ""
+    is_dlq: bool = False
+    dlq_key: bytes | None = None
+    access: str = Access.NONE
+    note: str = ""  # Why a number, or the letters, cannot be had.
+
+
+class Reading(NamedTuple):
+    """One queue at one moment. None means unknown. Times are seconds since the epoch."""
+
+    queue: QueueInfo
+    depth: int | None = None
+    in_flight: int | None = None
+    scheduled: int | None = None
+    # The oldest waiting message was enqueued no later than `oldest_by`, and no earlier than `oldest_after`.
+    oldest_by: float | None = None
+    oldest_after: float | None = None
+    lower_bounds: tuple[str, ...] = ()  # The counts, by field name, that may be higher than given.
+    consumers: int | None = None
+    age_as_of: float | None = None  # Set where the age is an approximation, made at this time by someone else.
+    error: str = ""
+
+
+class Pace(NamedTuple):
+    """Seconds between samples."""
+
+    idle: float
+    watched: float  # While any page is open.
+    focused: float  # For a queue whose own page is open.
+
+
+class Option(NamedTuple):
+    """A setting of a source. `parse` raises ValueError with a reason."""
+
+    name: str
+    default: str
+    parse: Callable[[str], Any]
+    help: str
+
+
+class DeadMessage(NamedTuple):
+    """A message in a DLQ, complete enough to be sent again."""
+
+    ref: bytes  # Recognises it on a later read. Messages that nothing tells apart share one.
+    body: bytes
+    attributes: Mapping[str, Any] | None = None  # Whatever travels beside the body, as JSON values.
+    origin: bytes | None = None  # The key of the queue it died in.
+    sent_at: float | None = None
+    handle: Any = None  # Locates it during one visit. None for our own copy of a message that has left the DLQ.
+
+
+class Parcel(NamedTuple):
+    """A dead message made ready for one destination."""
+
+    message: DeadMessage
+    target: bytes
+    body: bytes
+
+
+class Bookmark(NamedTuple):
+    """A place in a DLQ: past its oldest `passed` messages, the last of which has this ref."""
+
+    passed: int = 0
+    ref: bytes = b""
+
+    def past(self, messages: Sequence[DeadMessage]) -> "Bookmark":
+        return Bookmark(self.passed + len(messages), messages[-1].ref) if messages else self
+
+
+class Batch(NamedTuple):
+    """Names one step of an operation, so that a broker can recognise a replay. Numbers only rise."""
+
+    operation: str
+    number: int
+
+
+class Result(Enum):
+    DONE = auto()  # Out of the DLQ, and at its destination if it had one.
+    SENT = auto()  # At its destination, and still to be removed from the DLQ.
+    AGAIN = auto()  # Nothing happened. Find it again and retry.
+    UNKNOWN = auto()  # The broker may or may not have acted.
+    REFUSED = auto()  # Nothing happened, and a retry would fare no better.
+
+
+class Outcome(NamedTuple):
+    result: Result
+    reason: str = ""
+
+
+class Visit(Protocol):
+    """One pass over a DLQ. When it ends, whatever was not removed is as it was."""
+
+    complete: bool  # Whether `pages` ended because it had shown everything.
+
+    def pages(self) -> Iterator[list[DeadMessage]]:
+        """Each message once, oldest first where the broker has an order. An empty page means "still looking"."""
+
+    def send(self, batch: Batch, parcels: Sequence[Parcel]) -> list[Outcome]:
+        """Send messages of the current page, in its order, or else copies that have no handle."""
+
+    def remove(self, batch: Batch, messages: Sequence[DeadMessage], /) -> list[Outcome]:
+        """Delete messages of the current page. The caller has committed a copy of each."""
+
+
+class DeadLetters(Protocol):
+    """One DLQ whose `access` is not NONE."""
+
+    exactly_once: bool
+
+    def visit(self) -> AbstractContextManager[Visit]: ...
+
+    def after(self, bookmark: Bookmark) -> list[DeadMessage] | None:
+        """The next page, empty at the end. None if the bookmark no longer holds, or the DLQ has no order."""
+
+    def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
+        """Change only what the destination's format requires. Raises ValueError, with a reason, if it cannot go."""
+
+    def recall(self, batch: Batch, size: int) -> list[Outcome]:
+        """What became of a batch whose answer was lost. One that never ran must not run later."""
+
+
+class Collector(Protocol):
+    """One source. Making one touches no network. Only `dead_letters` may be called from several threads."""
+
+    schemes: ClassVar[tuple[str, ...]]
+    example: ClassVar[str]
+    options: ClassVar[tuple[Option, ...]]
+
+    def __init__(self, url: str, options: Mapping[str, Any], memory: Mapping[str, Any]) -> None: ...
+
+    @staticmethod
+    def address(url: str) -> str:
+        """The URL in one spelling and without secrets. Raises ValueError, with a reason, for a bad one."""
+
+    def discover(self) -> bool:
+        """Look for queues, for a bounded time. True once everywhere has been looked at."""
+
+    def read(self, only: Collection[bytes] | None = None) -> list[Reading]:
+        """Read every queue that exists, or at least those with these keys. One queue's failure goes in its reading."""
+
+    def pace(self) -> Pace: ...
+
+    def memory(self) -> Mapping[str, Any]:
+        """JSON values that the next collector for this source should start from."""
+
+    def dead_letters(self, dlq: QueueInfo) -> DeadLetters: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,116 @@
+"""Reads a whole standard queue. SQS has no peek, so every message is received, kept hidden, and released at the end."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from collectors.contract import BrokerError, DeadMessage
+from collectors.sqs import messages
+from collectors.sqs.aws import CONCURRENCY, Aws, side_by_side
+
+COUNTS = ("ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible", "ApproximateNumberOfMessagesDelayed")
+MAX_HIDDEN = 100_000  # SQS allows about 120,000 in flight, and past that a long poll just looks empty.
+PAGE_BYTES = 8_000_000
+WAIT_SECONDS = 1
+# A long poll can come back empty by chance. So the end takes two empty polls if the queue's counts agree that
+# nothing is left, and this many if they do not.
+EMPTY_POLLS_AGREED = 2
+EMPTY_POLLS = 15
+
+
+def why_unreadable(name: str, *, has_redrive_policy: bool) -> str:
+    if has_redrive_policy:
+        return "This DLQ has its own redrive policy, so reading its messages could move them on. They are only counted."
+    if name.endswith(".fifo"):
+        return "A FIFO queue cannot be read to its end without deleting from it. Its messages are only counted."
+    return ""
+
+
+class Receiver:
+    def __init__(self, aws: Aws, name: str, hide_for: float) -> None:
+        self.complete = False
+        self.handles: dict[str, str] = {}  # The newest receipt handle of each message that we hide.
+        self._aws = aws
+        self._name = name
+        self._hide_for = math.ceil(hide_for)
+        self._ended = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, name="sqs-renew", daemon=True)
+
+    @cached_property
+    def url(self) -> str:
+        return str(self._aws.call("sqs", "get_queue_url", QueueName=self._name)["QueueUrl"])
+
+    def pages(self) -> Iterator[list[DeadMessage]]:
+        attributes = self._attributes()
+        # Asked afresh: a policy added since the last sample would make our look move messages on.
+        if reason := why_unreadable(self._name, has_redrive_policy=bool(attributes.get("RedrivePolicy"))):
+            raise BrokerError(reason, permanent=True)
+        self._renewer.start()
+        # By this time, whatever a runner that died had hidden is back.
+        returned_by = time.monotonic() + self._hide_for
+        seen: set[str] = set()
+        polls, empty = 1, 0
+        while len(self.handles) < MAX_HIDDEN:
+            page = []
+            for replies in side_by_side(self._receive, range(polls)):
+                for received in replies:
+                    if received["MessageId"] not in seen:
+                        seen.add(received["MessageId"])
+                        page.append(messages.dead_message(received, attributes["QueueArn"]))
+            yield page
+            if page:
+                fitting = PAGE_BYTES * len(page) // sum(len(message.body) + 1 for message in page) // 10
+                left = (int(attributes[COUNTS[0]]) - len(seen) + 9) // 10
+                polls, empty = max(1, min(polls * 4, CONCURRENCY, fitting, left)), 0
+                continue
+            polls, empty = 1, empty + 1
+            if empty >= EMPTY_POLLS_AGREED:
+                counts = self._attributes()
+                self.complete = sum(int(counts[count]) for count in COUNTS) <= len(self.handles)
+                if self.complete or (empty >= EMPTY_POLLS and time.monotonic() > returned_by):
+                    return
+
+    def release(self) -> None:
+        self._ended.set()
+        if self._renewer.is_alive():
+            self._renewer.join()
+        self._hide(0)
+
+    def _attributes(self) -> dict[str, str]:
+        return dict(
+            self._aws.call("sqs", "get_queue_attributes", QueueUrl=self.url, AttributeNames=["All"])["Attributes"]
+        )
+
+    def _receive(self, _: int) -> list[dict[str, Any]]:
+        replies: list[dict[str, Any]] = self._aws.call(
+            "sqs",
+            "receive_message",
+            QueueUrl=self.url,
+            MaxNumberOfMessages=10,
+            WaitTimeSeconds=WAIT_SECONDS,
+            VisibilityTimeout=self._hide_for,
+            MessageAttributeNames=["All"],
+            MessageSystemAttributeNames=["All"],
+        ).get("Messages", [])
+        self.handles.update({received["MessageId"]: received["ReceiptHandle"] for received in replies})
+        return replies
+
+    def _renew(self) -> None:
+        while not self._ended.wait(self._hide_for / 3):
+            self._hide(self._hide_for)
+
+    def _hide(self, seconds: int) -> None:
+        def change(handles: list[str]) -> None:
+            entries = [
+                {"Id": str(index), "ReceiptHandle": handle, "VisibilityTimeout": seconds}
+                for index, handle in enumerate(handles)
+            ]
+            self._aws.call("sqs", "change_message_visibility_batch", QueueUrl=self.url, Entries=entries)
+
+        # A failure loses nothing: the messages reappear when their time runs out.
+        with suppress(BrokerError):
+            side_by_side(change, messages.batches(list(self.handles.values())))
