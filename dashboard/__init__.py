@@ -1,0 +1,1 @@
+"""The Django project. Each app owns its models, logic, views and commands."""

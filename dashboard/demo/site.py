@@ -1,0 +1,40 @@
+"""The demo's dashboard: the real one, with its sources, rules and user already made."""
+
+import os
+import sys
+
+import django
+
+
+def main(port: int) -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.demo.settings"
+    django.setup()
+
+    from django.conf import settings
+    from django.contrib.auth.models import User
+    from django.core.management import CommandError
+
+    from dashboard import storage
+    from dashboard.alerts.models import Metric, Rule
+    from dashboard.demo import servers, urls
+    from dashboard.queues import sources
+    from dashboard.runner import server
+
+    try:
+        listener = server.listen(servers.HOST, port)
+    except CommandError as error:
+        sys.exit(f"queuewatch: {error}")
+    storage.prepare()
+    user = User.objects.create_superuser("demo", "on-call@example.com")
+    sources.add(user.username, os.environ["CELERY_BROKER_URL"], "shop")
+    sources.add(user.username, f"sqs://{servers.REGION}", "simulated AWS", {"interval": "2s", "age_interval": "10s"})
+    Rule.objects.create(name="Backlog", queues="*", metric=Metric.DEPTH, above=500, for_seconds=5)
+    Rule.objects.create(name="Slow", queues="*", metric=Metric.AGE, above=60, for_seconds=30)
+    Rule.objects.create(name="Dead letters", queues="*", metric=Metric.DEAD, above=100)
+    link = f"{settings.PUBLIC_URL}/{urls.LOGIN_PATH}"
+    invitation = f"Open this link, which logs you in:\n\n  {link}\n\nCtrl-C removes everything.\n"
+    server.serve(listener, lambda: print(invitation, flush=True))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,39 @@
+"""How numbers and times read, in pages, mails and the terminal alike. Every template has these filters."""
+
+from datetime import UTC, datetime
+
+from django import template
+from django.utils import timezone
+
+from collectors.units import format_duration
+
+register = template.Library()
+
+UNKNOWN = "\N{EN DASH}"
+
+
+@register.filter
+def count(value: float | None, at_least: bool = False) -> str:
+    return UNKNOWN if value is None else f"{'≥ ' if at_least else ''}{int(value):,}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    return UNKNOWN if seconds is None else format_duration(max(seconds, 0))
+
+
+@register.filter
+def exact_duration(seconds: float) -> str:
+    return format_duration(seconds, exact=True)
+
+
+@register.filter
+def when(at: float | None, pattern: str = "%b %-d, %H:%M:%S") -> str:
+    """In the viewer's zone."""
+    return UNKNOWN if at is None else datetime.fromtimestamp(at, timezone.get_current_timezone()).strftime(pattern)
+
+
+def rfc3339(at: float | None) -> str | None:
+    if at is None:
+        return None
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,19 @@
+from django.db import models
+
+
+class Kind(models.TextChoices):
+    SAMPLE = "sample"  # The target is a source.
+    DLQ = "dlq"  # The target is a queue: index its letters, and run its operations.
+    MAIL = "mail"
+    TIDY = "tidy"
+
+
+class Job(models.Model):
+    kind = models.CharField(max_length=10, choices=Kind)
+    target = models.BigIntegerField(default=0)
+    due_at = models.FloatField(null=True, db_index=True)  # When it is next wanted, even while it runs.
+    lease = models.CharField(max_length=32, default="")
+    leased_until = models.FloatField(null=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["kind", "target"], name="one_job_per_target")]

@@ -1,0 +1,116 @@
+"""Keeps our letters the same as a DLQ's messages."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+
+from django.db.models import F, Max, QuerySet
+
+from collectors.contract import Bookmark, DeadLetters, DeadMessage
+from collectors.formats import describe
+from dashboard import sql
+from dashboard.jobs.lease import Lease
+from dashboard.letters import search
+from dashboard.letters.lookout import Lookout
+from dashboard.letters.models import Index, Letter, Payload
+from dashboard.live.hub import publish
+from dashboard.queues.models import Queue
+
+LETTERS_PER_WRITE = 5000
+
+
+def follow(lease: Lease, dlq: DeadLetters) -> bool:
+    """Catch up with a DLQ that is harmless to read. False if it changed under us, and needs another try."""
+    index, _ = Index.objects.get_or_create(dlq_id=lease.target)
+    bookmark = Bookmark(index.present, bytes(index.last_ref))
+    page = dlq.after(bookmark)
+    comparison = None
+    if page is None:  # Something left without us, so compare from the start.
+        comparison, bookmark = Comparison(lease), Bookmark()
+        page = dlq.after(bookmark)
+    while page:
+        lease.check()
+        bookmark = bookmark.past(page)
+        if comparison:
+            comparison.see(page)
+        else:
+            add(lease, page)
+        page = dlq.after(bookmark)
+    whole = page is not None
+    if comparison and whole:
+        comparison.conclude()
+    note_read(lease, complete=whole, last_ref=bookmark.ref)
+    return whole
+
+
+class Comparison:
+    """One pass over a whole DLQ: adds the messages that are new, and finds the letters that are gone."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        newest = Letter.objects.aggregate(id=Max("id"))["id"] or 0
+        self._known = present(lease.target).filter(id__lte=newest).order_by("id")
+        self._lookout = Lookout(lambda after, limit: self._known.filter(id__gt=after).values_list("id", "ref")[:limit])
+
+    def see(self, page: Sequence[DeadMessage]) -> None:
+        matches = self._lookout.match(page)
+        add(self._lease, [message for message, letter in zip(page, matches, strict=True) if letter is None])
+
+    def conclude(self) -> None:
+        for ids in self._gone():
+            with self._lease.writing():
+                leave(self._lease.target, ids, Letter.State.GONE)
+
+    def _gone(self) -> Iterator[list[int]]:
+        unseen = self._lookout.unseen()
+        for start in range(0, len(unseen), LETTERS_PER_WRITE):
+            yield unseen[start : start + LETTERS_PER_WRITE]
+        rest = self._known.filter(id__gt=self._lookout.loaded_to).values_list("id", flat=True)
+        while ids := list(rest[:LETTERS_PER_WRITE]):
+            yield ids
+
+
+def present(dlq_id: int) -> QuerySet[Letter]:
+    return Letter.objects.filter(dlq_id=dlq_id, left_at=None, state=Letter.State.PRESENT)
+
+
+def add(lease: Lease, messages: Sequence[DeadMessage]) -> None:
+    if not messages:
+        return
+    dlq_id, now, state = lease.target, time.time(), Letter.State.PRESENT.value
+    letters, payloads = [], []
+    for ref, body, attributes, origin, sent_at, _ in messages:
+        about = describe(body)
+        stored = None if attributes is None else json.dumps(attributes)
+        letters.append((dlq_id, ref, state, origin, len(body), now, sent_at, about.died_at, about.task, about.error))
+        payloads.append((about.summary, stored, search.text_of(about), body))
+    with lease.writing():
+        before = Letter.objects.aggregate(id=Max("id"))["id"] or 0
+        columns = ("dlq_id", "ref", "state", "origin", "size", "seen_at", "sent_at", "died_at", "task", "error")
+        sql.insert(Letter, columns, letters)
+        ids = Letter.objects.filter(dlq_id=dlq_id, left_at=None, id__gt=before).order_by("id").values_list("id")
+        rows = [(*letter_id, *payload) for letter_id, payload in zip(ids, payloads, strict=True)]
+        sql.insert(Payload, ("letter_id", "summary", "attributes", "text", "body"), rows)
+        Index.objects.filter(pk=dlq_id).update(present=F("present") + len(messages), last_ref=messages[-1].ref)
+        publish(f"letters:{dlq_id}")
+
+
+def leave(dlq_id: int, letter_ids: Sequence[int], state: Letter.State) -> None:
+    """Record that dead letters, present or held, are dead no longer. Call it in a transaction."""
+    if not letter_ids:
+        return
+    letters, now = Letter.objects.filter(id__in=letter_ids), time.time()
+    if count := letters.filter(state=Letter.State.PRESENT).update(state=state, left_at=now):
+        # The bookmark may have rested on one of them.
+        newest = present(dlq_id).order_by("-id").values_list("ref", flat=True).first()
+        Index.objects.filter(pk=dlq_id).update(present=F("present") - count, last_ref=newest or b"")
+    if count < len(letter_ids):
+        held = letters.filter(state=Letter.State.HELD).update(state=state, left_at=now)
+        Queue.objects.filter(pk=dlq_id).update(held=F("held") - held)
+    publish(f"letters:{dlq_id}")
+
+
+def note_read(lease: Lease, **fields: object) -> None:
+    with lease.writing():
+        Index.objects.filter(pk=lease.target).update(read_at=time.time(), error="", **fields)
+        publish(f"letters:{lease.target}")

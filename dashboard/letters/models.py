@@ -1,0 +1,116 @@
+"""Only the holder of a DLQ's job changes its letters, so indexing and operations never race."""
+
+import time
+import uuid
+
+from django.db import models
+
+from dashboard.queues.models import Queue
+
+
+class Index(models.Model):
+    """How far our letters mirror a DLQ."""
+
+    dlq = models.OneToOneField(Queue, models.CASCADE, primary_key=True)
+    present = models.BigIntegerField(default=0)  # The number of letters in that state.
+    last_ref = models.BinaryField(default=b"")  # With `present`, the bookmark to go on from.
+    read_at = models.FloatField(null=True)
+    complete = models.BooleanField(default=False)  # Whether the last read reached the end.
+    error = models.TextField(default="")
+
+
+class Letter(models.Model):
+    class State(models.TextChoices):
+        PRESENT = "present", "In the DLQ"
+        HELD = "held", "Held"  # Ours is the only copy.
+        REDRIVEN = "redriven", "Redriven"
+        PURGED = "purged", "Purged"
+        GONE = "gone", "Gone"  # It left the DLQ without us.
+
+    dlq = models.ForeignKey(Queue, models.CASCADE, db_index=False)
+    ref = models.BinaryField()
+    state = models.CharField(max_length=10, choices=State)
+    left_at = models.FloatField(null=True)  # None while it counts as dead: present or held.
+    origin = models.BinaryField(null=True)  # The key of the queue that it died in.
+    size = models.IntegerField()
+    seen_at = models.FloatField()
+    sent_at = models.FloatField(null=True)
+    died_at = models.FloatField(null=True)
+    task = models.TextField()
+    error = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["dlq", "left_at"], name="letter_dead")]
+
+
+class Payload(models.Model):
+    """Apart from its letter, so that a change of state rewrites little."""
+
+    letter = models.OneToOneField(Letter, models.CASCADE, primary_key=True)
+    summary = models.TextField()
+    attributes = models.JSONField(null=True)
+    text = models.TextField()  # Decoded and case-folded, for searching.
+    body = models.BinaryField()
+
+
+class Operation(models.Model):
+    class Action(models.TextChoices):
+        SCAN = "scan"
+        REDRIVE = "redrive"
+        PURGE = "purge"
+        UNDO = "undo"
+
+    class State(models.TextChoices):
+        PREVIEW = "preview"
+        RUNNING = "running"
+        DONE = "done"
+        CANCELLED = "cancelled"
+        FAILED = "failed"
+
+    dlq = models.ForeignKey(Queue, models.CASCADE)
+    action = models.CharField(max_length=10, choices=Action)
+    state = models.CharField(max_length=10, choices=State, default=State.PREVIEW)
+    token = models.UUIDField(default=uuid.uuid4)  # Its name at the broker, which other installations may share.
+    actor = models.CharField(max_length=150)
+    query = models.TextField(default="")
+    rate = models.IntegerField(default=0)  # Letters a second. 0 is unlimited.
+    target = models.ForeignKey(Queue, models.SET_NULL, null=True, related_name="+")  # For letters of unknown origin.
+    undoes = models.OneToOneField("self", models.SET_NULL, null=True, related_name="undone_by")
+    origins = models.JSONField(default=list)  # [origin key in hex or None, letters], as previewed.
+    created_at = models.FloatField(default=time.time)
+    started_at = models.FloatField(null=True)
+    finished_at = models.FloatField(null=True)
+    cancelled_by = models.CharField(max_length=150, default="")
+    error = models.TextField(default="")  # Why it failed or, while it runs, why it is waiting.
+
+    total = models.BigIntegerField(default=0)
+    done = models.BigIntegerField(default=0)
+    missing = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    possible_duplicates = models.BigIntegerField(default=0)
+
+    batch = models.BigIntegerField(default=0)
+    # The batch that the broker may be acting on: whether it sends or removes, and its letters' ids.
+    open_batch = models.JSONField(null=True)
+
+    @property
+    def settled(self) -> int:
+        return self.done + self.missing + self.failed
+
+
+class Item(models.Model):
+    """One letter of an operation's frozen selection, and what became of it."""
+
+    class State(models.IntegerChoices):
+        PENDING = 0
+        REMOVING = 1  # All that is left is to remove it from the DLQ, which may already have happened.
+        DONE = 2
+        MISSING = 3
+        FAILED = 4
+
+    pk = models.CompositePrimaryKey("operation_id", "letter_id")
+    operation = models.ForeignKey(Operation, models.CASCADE, db_index=False)
+    # No constraint: the record of which letters an operation touched outlasts the letters.
+    letter = models.ForeignKey(Letter, models.DO_NOTHING, db_index=False, db_constraint=False)
+    state = models.SmallIntegerField(choices=State, db_default=0)
+    reason = models.TextField(db_default="")

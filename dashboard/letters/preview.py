@@ -1,0 +1,56 @@
+"""A payload as safe, highlighted HTML of bounded size."""
+
+import re
+from typing import NamedTuple
+
+import orjson
+from django.utils.html import escape
+from django.utils.safestring import SafeString, mark_safe
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import JsonLexer
+
+MAX_BYTES = 32_000  # Highlighting this much takes some tens of milliseconds. The rest can be downloaded.
+MAX_INDENT = 20
+
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|\[\s*\]|\{\s*\}|[\[\]{},:]|[^\s\[\]{},:"]+', re.DOTALL)
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F) if chr(code) not in "\t\n"}
+
+
+class Preview(NamedTuple):
+    html: SafeString
+    cut: bool
+
+
+def preview(content: bytes) -> Preview:
+    text = content[:MAX_BYTES].decode(errors="backslashreplace")
+    try:
+        orjson.loads(content)
+    except orjson.JSONDecodeError:
+        html = escape(text.translate(_CONTROLS))
+    else:
+        html = mark_safe(highlight(indented(text), JsonLexer(), HtmlFormatter(nowrap=True)))
+    return Preview(html, len(content) > MAX_BYTES)
+
+
+def indented(text: str) -> str:
+    """Lay JSON out without parsing it, so that every number and repeated key shows as sent, and a cut does no harm."""
+    parts, depth = [], 0
+    for token in _TOKEN.findall(text):
+        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        new_line = "\n" + "  " * min(depth, MAX_INDENT)
+        if token in ("[", "{", ","):
+            parts.append(token + new_line)
+        elif token in ("]", "}"):
+            parts.append(new_line + token)
+        else:
+            parts.append(": " if token == ":" else _readable(token))
+    return "".join(parts)
+
+
+def _readable(token: str) -> str:
+    """A string with its \\u escapes as the characters that they stand for."""
+    try:
+        return orjson.dumps(orjson.loads(token)).decode() if "\\u" in token else token
+    except orjson.JSONDecodeError:
+        return token

@@ -1,0 +1,27 @@
+"""Erases our copies of letters that are no longer dead. The record of each operation stays."""
+
+from django.conf import settings
+from django.db import transaction
+
+from dashboard import sql
+from dashboard.letters.models import Index, Letter, Operation
+from dashboard.letters.operations import PREVIEW_SECONDS
+
+LETTERS_PER_ERASE = 2000
+# A DLQ that something else empties would otherwise pile up a week of its traffic here.
+MAX_GONE_LETTERS = 100_000
+
+
+def erase(now: float) -> None:
+    Operation.objects.filter(state=Operation.State.PREVIEW, created_at__lt=now - 2 * PREVIEW_SECONDS).delete()
+    busy = Operation.objects.filter(state=Operation.State.RUNNING).values("dlq_id")
+    for dlq_id in Index.objects.exclude(pk__in=busy).values_list("pk", flat=True):
+        left = Letter.objects.filter(dlq_id=dlq_id, left_at__isnull=False).values_list("id")
+        expired = left.filter(left_at__lt=now - settings.KEEP_LETTERS_SECONDS)[:LETTERS_PER_ERASE]
+        surplus = left.filter(state=Letter.State.GONE).order_by("-left_at")[MAX_GONE_LETTERS:][:LETTERS_PER_ERASE]
+        for letters in (expired, surplus):
+            while letters.all().exists():
+                with transaction.atomic():  # Chosen in here, so that an undo cannot come between.
+                    ids = list(letters.all())
+                    sql.execute_many("DELETE FROM letters_payload WHERE letter_id = %s", ids)
+                    sql.execute_many("DELETE FROM letters_letter WHERE id = %s", ids)

@@ -1,0 +1,92 @@
+"""The parts of pages that stay up to date."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.urls import ResolverMatch
+from django.utils import timezone
+from django.utils.safestring import SafeString, mark_safe
+
+ZONE_COOKIE = "queuewatch_zone"
+
+PageFunction = TypeVar("PageFunction", bound=Callable[..., HttpResponse])
+
+
+@dataclass(frozen=True)
+class Part:
+    """A template whose root element has an id. It sees no request, as all its viewers share one rendering."""
+
+    template: str
+    context: Callable[..., dict[str, Any]]  # Takes the page's query string, then its URL's arguments.
+    topics: tuple[str, ...]  # Each may name the URL's arguments in braces.
+    on_watch: Callable[..., None] | None = None  # Called every few seconds while someone looks.
+    same_everywhere: bool = False  # It depends on nothing in the URL.
+
+
+class View(NamedTuple):
+    """A part as one URL and time zone show it."""
+
+    part: Part
+    zone: str
+    query: str = ""
+    arguments: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def topics(self) -> set[str]:
+        return {topic.format_map(dict(self.arguments)) for topic in self.part.topics}
+
+    def render(self) -> SafeString:
+        query = QueryDict(self.query)
+        with timezone.override(self.zone):
+            context = self.part.context(query, **dict(self.arguments))
+            return mark_safe(render_to_string(self.part.template, {"query": query, **context}))
+
+    def watch(self) -> None:
+        if self.part.on_watch:
+            self.part.on_watch(**dict(self.arguments))
+
+
+_PAGES: dict[Callable[..., Any], dict[str, Part]] = {}
+
+
+def shows(**parts: Part) -> Callable[[PageFunction], PageFunction]:
+    """Declare a page's parts, by the names that its template gives them. Its socket then pushes them."""
+
+    def declare(page: PageFunction) -> PageFunction:
+        _PAGES[page] = parts
+        return page
+
+    return declare
+
+
+def views_of(page: ResolverMatch, query: str, cookies: Mapping[str, str]) -> dict[str, View]:
+    zone, arguments = _zone(cookies), tuple(page.kwargs.items())
+    return {
+        name: View(part, zone) if part.same_everywhere else View(part, zone, query, arguments)
+        for name, part in _PAGES.get(page.func, {}).items()
+    }
+
+
+def render_page(
+    request: HttpRequest, template: str, context: Mapping[str, Any] | None = None, status: int = 200
+) -> HttpResponse:
+    """Render a page with its parts. A part is only rendered if the template uses it."""
+    assert request.resolver_match
+    views = views_of(request.resolver_match, request.GET.urlencode(), request.COOKIES)
+    parts = {name: view.render for name, view in views.items()}
+    with timezone.override(_zone(request.COOKIES)):
+        response = render(request, template, {**parts, **(context or {})}, status=status)
+    response["Cache-Control"] = "no-store"  # Neither old numbers on Back, nor payloads on the browser's disk.
+    return response
+
+
+def _zone(cookies: Mapping[str, str]) -> str:
+    try:
+        return ZoneInfo(cookies.get(ZONE_COOKIE, "UTC")).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return "UTC"

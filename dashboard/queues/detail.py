@@ -1,0 +1,48 @@
+"""One queue's figures and charts."""
+
+import time
+from typing import Any
+
+from django.http import QueryDict
+from django.utils import timezone
+
+from dashboard.alerts.models import Metric
+from dashboard.alerts.standing import Standing
+from dashboard.live.parts import Part
+from dashboard.queues import charts, history, sampling, status
+from dashboard.queues.history import DAY, HOUR
+
+RANGES = {"15m": 900, "1h": HOUR, "3h": 3 * HOUR, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "15mo": 456 * DAY}
+
+
+def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
+    queue, standing = status.of_queue(queue_id), Standing()
+    chosen = query.get("range", "") if query.get("range") in RANGES else "15m"
+    window = history.Window.ending(time.time(), RANGES[chosen])
+    dlq = queue if queue.info.is_dlq else queue.dlq
+    subjects = {} if queue.info.is_dlq else dict.fromkeys((Metric.DEPTH, Metric.AGE, Metric.IN_FLIGHT), queue)
+    if dlq:
+        subjects[Metric.DEAD] = dlq
+    series = history.series(queue.source, list({subject.id for subject in subjects.values()}), window)
+    return {
+        "queue": queue,
+        "state": standing.state(queue),
+        "alerts": standing.alerts(queue),
+        "ranges": RANGES,
+        "range": chosen,
+        "step": window.step,
+        "charts": [
+            charts.chart(
+                metric.label,
+                [values[history.METRICS.index(metric)] for values in series[subject.id]],
+                window,
+                [(rule.name, rule.above) for rule in standing.rules(subject) if rule.metric == metric],
+                timezone.get_current_timezone(),
+                seconds=metric == Metric.AGE,
+            )
+            for metric, subject in subjects.items()
+        ],
+    }
+
+
+DETAIL = Part("queues/detail.html", _context, ("queues", "alerts"), sampling.watch_queue)

@@ -1,0 +1,166 @@
+"""What can truly be said of each queue now. Pages, alerts and the command line all read this."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import Http404
+
+from collectors.contract import QueueInfo, Reading
+from collectors.names import printable
+from dashboard import display
+from dashboard.queues import rows as stored
+from dashboard.queues.models import Queue, Source
+from dashboard.queues.rows import Row
+
+# Age bounds that lie within this many seconds, or this share of the age, read as "about" and not "at least".
+ABOUT_SECONDS = 10
+ABOUT_SHARE = 0.1
+
+
+def ages(reading: Reading, at: float) -> tuple[float | None, float | None]:
+    """The oldest waiting message's age when it was read: at least, and at most."""
+    if reading.depth == 0 and "depth" not in reading.lower_bounds:
+        return 0, 0
+    if reading.oldest_by is None:
+        return None, None
+    at = reading.age_as_of or at
+    unbounded = reading.oldest_after is None or "depth" in reading.lower_bounds
+    return max(0, at - reading.oldest_by), None if unbounded else max(0, at - (reading.oldest_after or 0))
+
+
+@dataclass(slots=True, eq=False)
+class Status:
+    id: int
+    source: Source
+    info: QueueInfo
+    reading: Reading  # All unknown if the queue or its source has failed.
+    dead: int | None  # A work queue shows its DLQ's figure.
+    age: float | None
+    age_at_most: float | None
+    sampled_at: float | None
+    error: str
+    stale: bool
+    dlq: "Status | None" = None
+    feeders: "tuple[Status, ...]" = ()  # The work queues that link to this DLQ.
+
+    @property
+    def group(self) -> str:
+        return printable(self.info.group)
+
+    @property
+    def title(self) -> str:
+        name = self.info.namespace + self.info.name
+        return f"{name} ({self.group})" if self.info.group else name
+
+    @property
+    def dead_is_shared(self) -> bool:
+        return self.dlq is not None and len(self.dlq.feeders) > 1
+
+    @property
+    def age_is_lower_bound(self) -> bool:
+        if self.age is None:
+            return False
+        return self.age_at_most is None or self.age_at_most - self.age > max(ABOUT_SECONDS, self.age * ABOUT_SHARE)
+
+    @property
+    def age_text(self) -> str:
+        about = self.age != self.age_at_most or self.reading.age_as_of is not None
+        return ("≥ " if self.age_is_lower_bound else "~" if about else "") + display.duration(self.age)
+
+    @property
+    def depth_text(self) -> str:
+        return self._count_text("depth")
+
+    @property
+    def in_flight_text(self) -> str:
+        return self._count_text("in_flight")
+
+    @property
+    def scheduled_text(self) -> str:
+        return self._count_text("scheduled")
+
+    def _count_text(self, field: str) -> str:
+        return display.count(getattr(self.reading, field), field in self.reading.lower_bounds)
+
+    def as_json(self) -> dict[str, Any]:
+        reading = self.reading
+        return {
+            "id": self.id or None,
+            "source": self.source.name,
+            "name": self.info.name,
+            "namespace": self.info.namespace,
+            "group": self.group,
+            "kind": self.info.kind,
+            "is_dlq": self.info.is_dlq,
+            "dlq_id": (self.dlq.id or None) if self.dlq else None,
+            "depth": reading.depth,
+            "in_flight": reading.in_flight,
+            "scheduled": reading.scheduled,
+            "age_seconds": None if self.age is None else round(self.age, 3),
+            "age_as_of": display.rfc3339(reading.age_as_of),
+            "consumers": reading.consumers,
+            "dead": self.dead,
+            "lower_bounds": [*reading.lower_bounds, *(["age_seconds"] if self.age_is_lower_bound else [])],
+            "sampled_at": display.rfc3339(self.sampled_at),
+            "error": self.error or None,
+        }
+
+
+def statuses(source: Source, rows: Iterable[Row], stale: bool = False) -> list[Status]:
+    found, dlqs = [], {}
+    for queue_id, reading, dead, read_at, retired in rows:
+        if retired:
+            continue
+        info, error, at = reading.queue, source.error or reading.error, read_at or source.sampled_at
+        if error:
+            reading, dead = Reading(info), None
+        age, at_most = ages(reading, at or 0)
+        found.append(status := Status(queue_id, source, info, reading, dead, age, at_most, at, error, stale))
+        if info.is_dlq:
+            dlqs[info.key] = status
+    feeders: dict[Status, list[Status]] = {}
+    for status in found if dlqs else ():
+        if status.info.dlq_key is not None and (dlq := dlqs.get(status.info.dlq_key)):
+            status.dlq = dlq
+            feeders.setdefault(dlq, []).append(status)
+            if not status.info.is_dlq:
+                status.dead = dlq.dead
+    for dlq, linked in feeders.items():
+        dlq.feeders = tuple(linked)
+    return found
+
+
+_latest: dict[int, tuple[object, dict[int, Status]]] = {}
+
+
+def of_source(source: Source) -> dict[int, Status]:
+    """By queue id. Worked out once for each sample, however many views ask."""
+    stale = source.is_stale(time.time())
+    version = (source.created_at, source.name, source.revision, source.sampled_at, source.error, stale)
+    latest = _latest.get(source.pk)
+    if not latest or latest[0] != version:
+        found = statuses(source, stored.load(source).values(), stale)
+        latest = _latest[source.pk] = (version, {status.id: status for status in found})
+    return latest[1]
+
+
+def all_sources() -> list[Source]:
+    return list(Source.objects.defer("memory").order_by("name"))
+
+
+def of_sources(sources: Iterable[Source]) -> list[Status]:
+    return [status for source in sources for status in of_source(source).values()]
+
+
+def of_queue(queue_id: int) -> Status:
+    """A queue that its source no longer has still has a page, for its history and its letters."""
+    queue = Queue.objects.select_related("source").defer("source__memory").filter(pk=queue_id).first()
+    if not queue:
+        raise Http404
+    if status := of_source(queue.source).get(queue_id):
+        return status
+    row = stored.load(queue.source)[bytes(queue.key), bytes(queue.group)]
+    gone = Row(queue_id, Reading(row.reading.queue, error="The source no longer has this queue."), None, row.read_at)
+    return statuses(queue.source, [gone])[0]

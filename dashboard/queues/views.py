@@ -1,0 +1,21 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from dashboard.live.parts import render_page, shows
+from dashboard.queues import status
+from dashboard.queues.detail import DETAIL
+from dashboard.queues.models import Source
+from dashboard.queues.overview import OVERVIEW
+from dashboard.queues.totals import TOTALS
+
+
+@shows(totals=TOTALS, part=OVERVIEW)
+def overview(request: HttpRequest) -> HttpResponse:
+    if not Source.objects.exists():
+        return redirect("sources")
+    return render_page(request, "queues/overview.html")
+
+
+@shows(totals=TOTALS, part=DETAIL)
+def queue(request: HttpRequest, queue_id: int) -> HttpResponse:
+    return render_page(request, "queues/queue.html", {"queue": status.of_queue(queue_id)})

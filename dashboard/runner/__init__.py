@@ -1,0 +1,1 @@
+"""Runs the apps' background work, and the server around it."""

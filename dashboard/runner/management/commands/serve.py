@@ -1,0 +1,44 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError, CommandParser
+from django.urls import reverse
+
+from dashboard import command, storage
+from dashboard.accounts import setup
+from dashboard.accounts.audit import COMMAND_LINE
+from dashboard.alerts import recipients
+from dashboard.queues import sources
+from dashboard.runner import server
+
+
+class Command(command.Command):
+    help = "Run the dashboard."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "urls", nargs="*", metavar="URL", help="brokers to save as sources, such as redis://localhost:6379"
+        )
+        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+        parser.add_argument("--port", type=int, default=server.DEFAULT_PORT, help="default: %(default)s")
+
+    def handle(self, *, urls: list[str], host: str, port: int, **options: Any) -> None:
+        try:
+            recipients.parse(settings.ALERT_TO)
+        except ValueError as error:
+            raise CommandError(f"QUEUEWATCH_ALERT_TO: {error}") from None
+        listener = server.listen(host, port)
+        storage.prepare()
+        try:
+            for url in urls:
+                sources.add(COMMAND_LINE, url)
+        except sources.SourceError as error:
+            raise CommandError(error) from None
+        server.serve(listener, self._announce)
+
+    def _announce(self) -> None:
+        self.stdout.write(f"Queuewatch is at {settings.PUBLIC_URL}/ and keeps its data in {settings.DATA_DIR}")
+        if token := setup.issue_token():
+            link = settings.PUBLIC_URL + reverse("setup", args=[token])
+            self.stdout.write(f"Create the first admin with this link, which works once and for an hour:\n\n  {link}\n")
+        self.stdout.flush()

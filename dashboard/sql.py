@@ -1,0 +1,32 @@
+"""SQL for bulk work, where making a model for each row would cost fifteen times as much."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.db import connection
+from django.db.models import Model
+
+
+def execute_many(statement: str, rows: Sequence[Sequence[Any]]) -> None:
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany(statement, rows)
+
+
+def insert(model: type[Model], columns: Iterable[str], rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
+    names = [connection.ops.quote_name(column) for column in columns]
+    marks = ", ".join(["%s"] * len(names))
+    execute_many(f"INSERT INTO {model._meta.db_table} ({', '.join(names)}) VALUES ({marks}) {conflict}", rows)
+
+
+def update(model: type[Model], columns: Iterable[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Each row holds the columns' values, then the id."""
+    assignments = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
+    execute_many(f"UPDATE {model._meta.db_table} SET {assignments} WHERE id = %s", rows)
+
+
+def select(statement: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        rows: list[tuple[Any, ...]] = cursor.fetchall()
+    return rows
