@@ -8,7 +8,7 @@ MAX_SECONDS = 366 * 86400
 
 # A separator counts only between groups of three digits, so "1,5" is refused and not read as 15.
 _NUMBER = r"(?:\d{1,3}(?:[,_' ]\d{3})+|\d+)(?:\.\d+)?|\.\d+"
-_COUNT = re.compile(rf"({_NUMBER}) ?([km]?)")
+_COUNT = re.compile(rf"({_NUMBER}) ?(k?)")
 _PART = re.compile(rf"({_NUMBER}) ?([a-z]+)(?:,? and |,? )?")
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -32,9 +32,9 @@ def _number(text: str) -> Decimal:
 
 def parse_count(text: str) -> int:
     match = _COUNT.fullmatch(_tidy(text))
-    # "1.000" is a thousand in half the world, so a point needs a "k" or an "m" after it.
+    # "1.000" is a thousand in half the world, so a point needs a "k" after it. There is no "m": it means minutes.
     if match and (match[2] or "." not in match[1]):
-        count = _number(match[1]) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]]
+        count = _number(match[1]) * (1000 if match[2] else 1)
         if count > MAX_COUNT:
             raise ValueError(f"“{text.strip()}” is above the limit of {MAX_COUNT:,}.")
         if count == int(count):

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from django.db.models import F, Max, QuerySet
 
@@ -17,30 +18,43 @@ from dashboard.live.hub import publish
 from dashboard.queues.models import Queue
 
 LETTERS_PER_WRITE = 5000
+# How many known letters are read again before going on. One would not do, as it may have a twin.
+OVERLAP = 50
+OVERLAP_BYTES = 1_000_000
 
 
 def follow(lease: Lease, dlq: DeadLetters) -> bool:
     """Catch up with a DLQ that is harmless to read. False if it changed under us, and needs another try."""
-    index, _ = Index.objects.get_or_create(dlq_id=lease.target)
-    bookmark = Bookmark(index.present, bytes(index.last_ref))
-    page = dlq.after(bookmark)
-    comparison = None
-    if page is None:  # Something left without us, so compare from the start.
-        comparison, bookmark = Comparison(lease), Bookmark()
-        page = dlq.after(bookmark)
-    while page:
+    whole = _append(lease, dlq) or _compare(lease, dlq)
+    note_read(lease, complete=whole)
+    return whole
+
+
+def _append(lease: Lease, dlq: DeadLetters) -> bool:
+    """Add what came after our letters. False if our newest ones are not where they would be had nothing left."""
+    newest = list(present(lease.target).order_by("-id").values_list("ref", "size")[: OVERLAP + 1])
+    totals = accumulate(size for _, size in newest)
+    expected = [bytes(ref) for (ref, size), total in zip(newest, totals, strict=True) if total - size < OVERLAP_BYTES]
+    count = Index.objects.get(pk=lease.target).present
+    bookmark = Bookmark(count - len(expected) + 1, expected.pop()) if expected else Bookmark()
+    while page := dlq.after(bookmark):
+        lease.check()
+        bookmark, known = bookmark.past(page), min(len(expected), len(page))
+        if any(message.ref != expected.pop() for message in page[:known]):
+            return False
+        add(lease, page[known:])
+    return page is not None and not expected
+
+
+def _compare(lease: Lease, dlq: DeadLetters) -> bool:
+    comparison, bookmark = Comparison(lease), Bookmark()
+    while page := dlq.after(bookmark):
         lease.check()
         bookmark = bookmark.past(page)
-        if comparison:
-            comparison.see(page)
-        else:
-            add(lease, page)
-        page = dlq.after(bookmark)
-    whole = page is not None
-    if comparison and whole:
+        comparison.see(page)
+    if page is not None:
         comparison.conclude()
-    note_read(lease, complete=whole, last_ref=bookmark.ref)
-    return whole
+    return page is not None
 
 
 class Comparison:
@@ -91,7 +105,7 @@ def add(lease: Lease, messages: Sequence[DeadMessage]) -> None:
         ids = Letter.objects.filter(dlq_id=dlq_id, left_at=None, id__gt=before).order_by("id").values_list("id")
         rows = [(*letter_id, *payload) for letter_id, payload in zip(ids, payloads, strict=True)]
         sql.insert(Payload, ("letter_id", "summary", "attributes", "text", "body"), rows)
-        Index.objects.filter(pk=dlq_id).update(present=F("present") + len(messages), last_ref=messages[-1].ref)
+        Index.objects.filter(pk=dlq_id).update(present=F("present") + len(messages))
         publish(f"letters:{dlq_id}")
 
 
@@ -101,16 +115,14 @@ def leave(dlq_id: int, letter_ids: Sequence[int], state: Letter.State) -> None:
         return
     letters, now = Letter.objects.filter(id__in=letter_ids), time.time()
     if count := letters.filter(state=Letter.State.PRESENT).update(state=state, left_at=now):
-        # The bookmark may have rested on one of them.
-        newest = present(dlq_id).order_by("-id").values_list("ref", flat=True).first()
-        Index.objects.filter(pk=dlq_id).update(present=F("present") - count, last_ref=newest or b"")
+        Index.objects.filter(pk=dlq_id).update(present=F("present") - count)
     if count < len(letter_ids):
         held = letters.filter(state=Letter.State.HELD).update(state=state, left_at=now)
         Queue.objects.filter(pk=dlq_id).update(held=F("held") - held)
     publish(f"letters:{dlq_id}")
 
 
-def note_read(lease: Lease, **fields: object) -> None:
+def note_read(lease: Lease, *, complete: bool) -> None:
     with lease.writing():
-        Index.objects.filter(pk=lease.target).update(read_at=time.time(), error="", **fields)
+        Index.objects.filter(pk=lease.target).update(read_at=time.time(), error="", complete=complete)
         publish(f"letters:{lease.target}")

@@ -13,7 +13,6 @@ class Index(models.Model):
 
     dlq = models.OneToOneField(Queue, models.CASCADE, primary_key=True)
     present = models.BigIntegerField(default=0)  # The number of letters in that state.
-    last_ref = models.BinaryField(default=b"")  # With `present`, the bookmark to go on from.
     read_at = models.FloatField(null=True)
     complete = models.BooleanField(default=False)  # Whether the last read reached the end.
     error = models.TextField(default="")

@@ -31,6 +31,8 @@ class OperationError(Exception):
 @transaction.atomic
 def preview(actor: str, dlq: Status, action: Action, query: str = "", ids: Collection[int] | None = None) -> Operation:
     """Freeze the letters that match the query and, if given, are among the ids. Nothing else will be touched."""
+    if ids is not None and not ids:
+        raise OperationError("No letter is selected.")
     if not dlq.info.is_dlq:
         raise OperationError(f"{dlq.title} is not a DLQ.")
     try:
@@ -42,7 +44,7 @@ def preview(actor: str, dlq: Status, action: Action, query: str = "", ids: Colle
     )
     _freeze(operation, letters if ids is None else letters.filter(id__in=ids))
     if not operation.total:
-        raise OperationError("None of those letters is in the DLQ any more." if ids else "No letter is selected.")
+        raise OperationError("None of those letters is in the DLQ any more." if ids else "No letter matches.")
     return operation
 
 

@@ -100,7 +100,7 @@ class Hub:
                     await loop.run_in_executor(self._threads, view.watch)
             except Http404:  # Its subject was deleted, and the page must not go on showing it as current.
                 for viewer in audience.viewers:
-                    viewer(view, '<div id="part" hx-swap-oob="outerMorph" class="empty">This no longer exists.</div>')
+                    viewer(view, '<div id="part" class="empty">This no longer exists.</div>')
             except Exception:
                 log.exception("Could not render %s.", view.part.template)
             await asyncio.sleep(started + MIN_RENDER_SECONDS - time.monotonic())

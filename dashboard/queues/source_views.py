@@ -14,11 +14,17 @@ from dashboard.queues.models import Source
 from dashboard.queues.totals import TOTALS
 
 
+class UrlInput(forms.TextInput):
+    def format_value(self, value: Any) -> str | None:
+        """A URL that failed is offered again for correction, unless it may hold a password."""
+        return None if set(value or "") & set("@?") else super().format_value(value)
+
+
 class SourceForm(forms.Form):
     url = forms.CharField(
         label="Broker URL",
         help_text=f"Such as {' or '.join(collector.example for collector in COLLECTORS)}.",
-        widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false", "autofocus": True}),
+        widget=UrlInput({"autocomplete": "off", "spellcheck": "false", "autofocus": True}),
     )
     name = forms.CharField(required=False, help_text="Optional.")
 

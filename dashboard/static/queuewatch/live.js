@@ -50,6 +50,7 @@ function swap(text) {
     const incoming = shown && update.content.getElementById(shown.id);
     deferred = incoming && keepSteady(shown, incoming) ? { source, sent } : null;
   }
+  for (const element of update.content.children) element.setAttribute("hx-swap-oob", "outerMorph");
   htmx.swap({ sourceElement: source, target: source, swap: "none", text: update.innerHTML });
 }
 

@@ -1,0 +1,96 @@
+"""Reading many queues. Every queue changes before every read, so that nothing can be answered from a cache."""
+
+import asyncio
+import json
+import re
+import uuid
+from contextlib import closing
+
+from flower.utils.broker import Broker
+
+from benchmarks.measuring import Row, take_turns
+from benchmarks.stage import fetch, fresh_redis, sidekiq_job
+from collectors import open_collector
+from dashboard.demo import servers
+from tests.support.brokers import CeleryOnRedis
+from tests.support.watching import read
+
+
+def depths(size):
+    return {f"queue-{number}": 1 + number % 20 for number in range(size)}
+
+
+def check_ours(expected):
+    def check(readings):
+        assert {reading.queue.name: reading.depth for reading in readings} == expected
+        assert all(reading.oldest_by and reading.in_flight is not None for reading in readings)
+
+    return check
+
+
+def celery(size):
+    expected = depths(size)
+    with fresh_redis() as (redis, _), closing(CeleryOnRedis(redis.url)) as producer, asyncio.Runner() as loop:
+        for number, (name, depth) in enumerate(expected.items()):
+            producer.put(name, *[b"x"] * (depth - 1), priority=3 if number % 10 == 0 else 0)
+            producer.put(name, b"x")
+        envelope = json.loads(redis.client.lindex("queue-0", 0))
+
+        def traffic():
+            with redis.client.pipeline(transaction=False) as pipeline:
+                for name in expected:
+                    envelope["properties"]["delivery_tag"] = envelope["headers"]["id"] = str(uuid.uuid4())
+                    pipeline.lpush(name, json.dumps(envelope)).rpop(name)
+                pipeline.execute()
+
+        def check_flower(queues):
+            assert {queue["name"]: queue["messages"] for queue in queues} == expected
+
+        with closing(open_collector(redis.url)) as collector:
+            read(collector)
+            ours, theirs = take_turns(
+                (collector.read, check_ours(expected)),
+                (lambda: loop.run(Broker(redis.url).queues(expected)), check_flower),
+                before=traffic,
+            )
+    yield Row(f"Read {size:,} Celery queues, with age", ours, "Flower, depth only", theirs, 2)
+
+
+def streams(size):
+    for capped in (False, True):
+        ours, theirs = _streams(size, capped)
+        yield Row(f"Read {size:,} {'trimmed ' * capped}streams", ours, "redis_exporter", theirs, 4)
+
+
+def _streams(size, capped):
+    """Redis's own `lag` cannot be trusted on a trimmed stream, so there we count the backlog."""
+    expected, port, job = depths(size), servers.free_port(), sidekiq_job("any")
+    with fresh_redis() as (redis, folder), redis.client.pipeline(transaction=False) as pipeline:
+        for name, depth in expected.items():
+            pipeline.xgroup_create(name, "workers", mkstream=True)
+            for _ in range(depth + 30):
+                pipeline.xadd(name, {"job": job})
+            pipeline.xreadgroup("workers", "one", {name: ">"}, count=30).execute()
+
+        def traffic():
+            for name in expected:
+                pipeline.xadd(name, {"job": job}, maxlen=30 if capped else None, approximate=False)
+                pipeline.xreadgroup("workers", "one", {name: ">"}, count=1)
+            pipeline.execute()
+
+        def check_exporter(text):
+            assert len(re.findall(r"^redis_stream_group_messages_pending\{", text, re.MULTILINE)) == size
+
+        # Naming the streams, to spare it a SCAN, is the exporter's fastest setting.
+        options = [f"-redis.addr={redis.url}", f"-web.listen-address={servers.HOST}:{port}", "-redis-only-metrics"]
+        exporter = ["prometheus-redis-exporter", *options, f"-check-single-streams={','.join(expected)}"]
+        with (
+            servers.process(exporter, folder / "exporter.log", port=port),
+            closing(open_collector(redis.url)) as collector,
+        ):
+            read(collector)
+            return take_turns(
+                (collector.read, check_ours(expected)),
+                (lambda: fetch(f"http://{servers.HOST}:{port}/metrics").read().decode(), check_exporter),
+                before=traffic,
+            )

@@ -1,0 +1,132 @@
+import os
+from contextlib import closing
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
+
+import hypothesis
+import pytest
+import redis
+from django.contrib.auth.models import User
+
+from dashboard.demo import servers
+from dashboard.queues import sources
+from tests.support import brokers
+from tests.support.mailbox import Mailbox
+from tests.support.product import Product
+from tests.support.proxies import SqsProxy
+from tests.support.watching import Watched
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def redis_port(tmp_path_factory):
+    port = servers.free_port()
+    with servers.redis_server(port, tmp_path_factory.mktemp("redis")):
+        yield port
+
+
+@pytest.fixture
+def redis_url(redis_port):
+    """Of an empty Redis."""
+    url = f"redis://{servers.HOST}:{redis_port}/0"
+    with redis.Redis.from_url(url) as client:
+        client.flushall()
+    return url
+
+
+@pytest.fixture
+def lists(redis_url):
+    return brokers.RedisLists(redis_url)
+
+
+@pytest.fixture
+def streams(redis_url):
+    return brokers.RedisStreams(redis_url)
+
+
+@pytest.fixture
+def celery(redis_url):
+    with closing(brokers.CeleryOnRedis(redis_url)) as broker:
+        yield broker
+
+
+@pytest.fixture
+def restricted(lists):
+    """Gives the URL of a Redis user with these ACL rules."""
+
+    def url(rules):
+        lists.client.execute_command("ACL", "SETUSER", "watcher", "reset", "on", ">s3cret", *rules.split())
+        return lists.url.replace("//", "//watcher:s3cret@")
+
+    return url
+
+
+@pytest.fixture(scope="session")
+def sqs_servers(tmp_path_factory):
+    port = servers.free_port()
+    with (
+        servers.sqs_emulator(port, tmp_path_factory.mktemp("sqs")),
+        SqsProxy(urlsplit(os.environ["AWS_ENDPOINT_URL"]).port, port) as proxy,
+    ):
+        yield proxy
+
+
+@pytest.fixture
+def aws(sqs_servers):
+    """The proxy through which the product reaches an empty emulator."""
+    sqs_servers.fault, sqs_servers.calls = None, []
+    sqs_servers.endpoint = f"http://{servers.HOST}:{sqs_servers.upstream}"
+    urlopen(Request(f"{sqs_servers.endpoint}/_ministack/reset", method="POST")).close()
+    return sqs_servers
+
+
+@pytest.fixture
+def sqs(aws):
+    return brokers.Sqs(aws.endpoint)
+
+
+@pytest.fixture
+def sqs_fifo(aws):
+    return brokers.SqsFifo(aws.endpoint)
+
+
+@pytest.fixture
+def mailbox(settings):
+    box = Mailbox()
+    box.start()
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = servers.HOST, box.port
+    yield box
+    box.stop()
+
+
+@pytest.fixture
+def watch(transactional_db):
+    """Saves a broker, or a URL, as a source."""
+    made = []
+
+    def save(broker, name=""):
+        made.append(
+            Watched(broker, name=name) if isinstance(broker, str) else Watched(broker.url, broker.options, name)
+        )
+        return made[-1]
+
+    yield save
+    for watched in made:
+        sources.close_collector(watched.source.pk)
+
+
+@pytest.fixture
+def admin(client, transactional_db):
+    """A client that is logged in."""
+    client.force_login(User.objects.create_superuser("admin", "admin@example.com", "correct horse 42"))
+    return client
+
+
+@pytest.fixture
+def product(tmp_path, mailbox):
+    with Product(tmp_path, EMAIL_URL=mailbox.url) as running:
+        yield running
+    assert "Traceback" not in running.output

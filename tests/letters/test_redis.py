@@ -1,0 +1,202 @@
+import json
+import random
+import time
+import tracemalloc
+
+import pytest
+
+from collectors.contract import Batch, Result
+from dashboard.letters import lookout, operations, retention
+from dashboard.letters.models import Item, Letter, Payload
+from dashboard.queues import sources
+from tests.support.proxies import RedisProxy
+from tests.support.watching import tally
+
+
+def numbered(count):
+    return [b"n%05d" % number for number in range(count)]
+
+
+def test_every_byte_survives_and_order_is_kept(lists, watch):
+    dead = [
+        bytes(range(256)),
+        b"",
+        b"=",
+        b"+",
+        b'{"big": 123456789012345678901234567890, "empty": []}',
+        *numbered(3000),
+    ]
+    lists.kill("jobs", *dead)
+    watched = watch(lists)
+    watched.carry_out(watched.preview(watched.index("jobs:dlq"), "redrive"))
+    assert lists.take("jobs") == dead
+
+
+def test_a_late_twin_of_a_purged_letter_stays(lists, watch):
+    lists.kill("jobs", b"twin", b"twin")
+    watched = watch(lists)
+    purge = watched.preview(watched.index("jobs:dlq"), "purge")
+    lists.kill("jobs", b"twin")
+    watched.carry_out(purge)
+    assert lists.take("jobs:dlq") == [b"twin"]
+
+
+def test_a_destination_of_the_wrong_type_loses_nothing(lists, watch):
+    lists.kill("jobs", b"1", b"2")
+    watched = watch(lists)
+    redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
+    lists.client.set("jobs", "a string")
+    assert tally(watched.carry_out(redrive)) == ("done", {"failed": 2})
+    assert set(Item.objects.values_list("reason", flat=True)) == {"Its destination is not a list."}
+    assert lists.take("jobs:dlq") == [b"1", b"2"]
+
+
+@pytest.mark.parametrize("denied", ["lpush", "ltrim", "set", "eval"])
+def test_a_missing_permission_neither_loses_nor_doubles(lists, watch, restricted, denied):
+    lists.kill("jobs", b"1", b"2")
+    watched = watch(restricted(f"~* +@all -{denied}"))
+    redrive = watched.carry_out(watched.preview(watched.index("jobs:dlq"), "redrive"))
+    assert tally(redrive) == ("failed", {})
+    assert denied in redrive.error.lower()
+    assert (lists.take("jobs"), lists.take("jobs:dlq")) == ([], [b"1", b"2"])
+
+
+def test_a_full_redis_delays_a_redrive_and_loses_nothing(lists, watch):
+    lists.kill("jobs", b"1", b"2")
+    watched = watch(lists)
+    redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
+    lists.client.config_set("maxmemory", 1)
+    try:
+        assert tally(watched.carry_out(redrive)) == ("running", {})
+        assert "maxmemory" in redrive.error
+    finally:
+        lists.client.config_set("maxmemory", 0)
+    assert tally(watched.resume(redrive)) == ("done", {"done": 2})
+    assert lists.take("jobs") == [b"1", b"2"]
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_a_lost_reply_still_sends_exactly_once(lists, watch, redis_port, held):
+    dead = [b"twin"] * 30
+    lists.kill("jobs", *dead)
+    with RedisProxy(redis_port) as proxy:
+        watched = watch(f"redis://127.0.0.1:{proxy.port}")
+        dlq = watched.index("jobs:dlq")
+        if held:
+            watched.resume(operations.undo("tester", watched.carry_out(watched.preview(dlq, "purge"))))
+        redrive = watched.preview(dlq, "redrive")
+        lists.kill("jobs", b"twin")
+        proxy.lose = lambda request: b"EVAL" in request
+        assert tally(watched.carry_out(redrive)) == ("running", {})
+        assert lists.client.llen("jobs") > 0
+        proxy.lose = lambda request: False
+        assert tally(watched.resume(redrive)) == ("done", {"done": 30})
+    assert (lists.take("jobs"), lists.take("jobs:dlq")) == (dead, [b"twin"])
+
+
+def test_a_batch_that_was_given_up_cannot_run_late(lists, watch):
+    lists.kill("jobs", b"1")
+    watched = watch(lists)
+    queues = watched.sample()
+    dlq = sources.collector_for(watched.source).dead_letters(queues["jobs:dlq"].info)
+    with dlq.visit() as visit:
+        [message] = next(visit.pages())
+        assert dlq.recall(Batch("op", 1), 1)[0].result is Result.AGAIN
+        assert visit.send(Batch("op", 1), [dlq.pack(message, queues["jobs"].info)])[0].result is Result.AGAIN
+    assert lists.take("jobs:dlq") == [b"1"]
+
+
+def test_the_rate_is_kept(lists, watch):
+    lists.kill("jobs", *numbered(60))
+    watched = watch(lists)
+    redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
+    started = time.monotonic()
+    watched.carry_out(redrive, rate=50)
+    assert time.monotonic() - started >= 1.0
+
+
+def test_a_celery_task_is_resent_due_now_under_a_new_tag(celery, lists, watch):
+    celery.put("jobs", b"x", countdown=3600, expires=7200, retries=3)
+    before = json.loads(lists.client.lmove("jobs", "jobs:dlq", "RIGHT", "LEFT"))
+    lists.kill("jobs", b"not a task")
+    watched = watch(celery)
+    assert tally(watched.carry_out(watched.preview(watched.index("jobs:dlq"), "redrive"))) == (
+        "done",
+        {"done": 1, "failed": 1},
+    )
+    [after] = map(json.loads, lists.take("jobs"))
+    assert after["body"] == before["body"]
+    assert after["headers"] == {**before["headers"], "eta": None, "expires": None, "retries": 0}
+    assert after["properties"]["delivery_tag"] != before["properties"]["delivery_tag"]
+    assert lists.take("jobs:dlq") == [b"not a task"]
+
+
+def test_only_new_entries_are_read_after_an_arrival_or_our_own_purge(lists, watch):
+    lists.kill("jobs", *numbered(5000))
+    watched = watch(lists)
+    dlq = watched.index("jobs:dlq")
+    watched.carry_out(watched.preview(dlq, "purge", "n04999"))
+    lists.kill("jobs", b"new")
+    before = lists.client.info()["total_net_output_bytes"]
+    watched.index("jobs:dlq")
+    assert lists.client.info()["total_net_output_bytes"] - before < 20_000
+    assert len(watched.letters(dlq)) == 5000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_letters_mirror_the_list_through_any_interference(lists, watch, monkeypatch, seed):
+    monkeypatch.setattr(lookout, "WINDOW", 12)
+    monkeypatch.setattr(lookout, "LOAD", 5)
+    dice, client, serial = random.Random(seed), lists.client, iter(range(10**6))
+    lists.kill("jobs", b"first")
+    watched = watch(lists)
+    for _ in range(25):
+        lists.kill("jobs", *(dice.choice([b"twin", b"u%d" % next(serial)]) for _ in range(8)), b"u%d" % next(serial))
+        dice.choice(
+            [
+                lambda: client.rpop("jobs:dlq", dice.choice([1, 30])),
+                lambda: client.lrem("jobs:dlq", 2, "twin"),
+                lambda: client.rpush("jobs:dlq", b"u%d" % next(serial)),
+                lambda: None,
+            ]
+        )()
+        dlq = watched.index("jobs:dlq")
+        letters, entries = watched.letters(dlq), client.lrange("jobs:dlq", 0, -1)
+        assert sorted(letter.payload.body for letter in letters) == sorted(entries)
+        if chosen := [letter for letter in letters if dice.random() < 0.2]:
+            redrive = watched.carry_out(watched.preview(dlq, "redrive", ids=[letter.pk for letter in chosen]))
+            assert tally(redrive) == ("done", {"done": len(chosen)})
+            assert sorted(lists.take("jobs")) == sorted(letter.payload.body for letter in chosen)
+
+
+def test_big_letters_are_indexed_in_flat_memory_and_shown_cut(lists, watch, admin):
+    for number in range(30):
+        lists.kill("jobs", json.dumps({"n": number, "blob": "x" * 3_000_000}).encode())
+    watched = watch(lists)
+    tracemalloc.start()
+    dlq = watched.index("jobs:dlq")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 80_000_000
+    letter_id = Letter.objects.first().pk
+    page = admin.get(f"/queues/{dlq.id}/letters/?open={letter_id}").text
+    assert len(page) < 150_000
+    assert "Only the beginning is shown" in page
+    assert admin.get(f"/letters/{letter_id}/raw/").content == lists.client.lindex("jobs:dlq", -1)
+
+
+def test_copies_are_erased_after_seven_days_but_held_letters_never(lists, watch):
+    lists.kill("jobs", b"purged", b"held", b"present")
+    watched = watch(lists)
+    dlq = watched.index("jobs:dlq")
+    purge = watched.carry_out(watched.preview(dlq, "purge", "purged"))
+    watched.resume(operations.undo("tester", watched.carry_out(watched.preview(dlq, "purge", "held"))))
+    retention.erase(time.time() + 6 * 86400)
+    assert Payload.objects.count() == 3
+    retention.erase(time.time() + 8 * 86400)
+    assert set(Payload.objects.values_list("body", flat=True)) == {b"held", b"present"}
+    assert purge.item_set.count() == 1
+    with pytest.raises(operations.OperationError, match="erased"):
+        operations.undo("tester", purge)
+    with pytest.raises(sources.SourceError, match="only copy of 1"):
+        sources.remove("tester", watched.source)

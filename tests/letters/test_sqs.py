@@ -1,0 +1,151 @@
+import pytest
+
+from dashboard.letters import operations
+from dashboard.letters.operations import OperationError
+from tests.support.proxies import HANG_UP, aws_error
+from tests.support.watching import tally
+
+DLQ = "jobs-graveyard"
+
+
+def once(wanted, fault):
+    """A fault for the first call of one action."""
+    done = []
+
+    def inject(action, request, forward):
+        if action == wanted and not done:
+            done.append(True)
+            return fault(request, forward)
+        return None
+
+    return inject
+
+
+def test_ten_attributes_come_back_identical_with_no_eleventh(sqs, aws, watch):
+    attributes = {
+        "text": {"DataType": "String", "StringValue": "größe"},
+        "big": {"DataType": "Number", "StringValue": "12345678901234567890123456789012345678"},
+        "price": {"DataType": "Number.money", "StringValue": "19.99"},
+        "bytes": {"DataType": "Binary", "BinaryValue": bytes(range(256))},
+        "picture": {"DataType": "Binary.png", "BinaryValue": b"\x89PNG\x00"},
+        **{f"custom{number}": {"DataType": "String.label", "StringValue": f" {number} "} for number in range(5)},
+    }
+    trace = {"AWSTraceHeader": {"DataType": "String", "StringValue": "Root=1-5759e988-bd862e3fe1be46a994272793"}}
+    sqs.kill("jobs", b" body\r\n", MessageAttributes=attributes, MessageSystemAttributes=trace, MessageGroupId="tenant")
+    watched = watch(sqs)
+    watched.carry_out(watched.preview(watched.index(DLQ), "redrive"))
+    [message] = sqs.take_messages("jobs")
+    assert (message["Body"], message["MessageAttributes"]) == (" body\r\n", attributes)
+    assert message["Attributes"]["MessageGroupId"] == "tenant"
+    # The emulator drops the trace header of a batch, so it is checked on its way out.
+    assert dict(aws.calls)["SendMessageBatch"]["Entries"][0]["MessageSystemAttributes"] == trace
+
+
+def test_letters_in_a_shared_dlq_return_to_their_own_queues(sqs, watch):
+    sqs.kill("a", b"a1", b"a2", dlq="shared")
+    sqs.kill("b", b"b1", dlq="shared")
+    watched = watch(sqs)
+    dlq = watched.index("shared")
+    redrive = watched.preview(dlq, "redrive")
+    assert [(queue.title, count) for queue, count in operations.destinations(redrive, dlq)] == [("a", 2), ("b", 1)]
+    assert watched.sample()["a"].dead_is_shared
+    watched.carry_out(redrive)
+    assert (sqs.take("a"), sqs.take("b")) == ([b"a1", b"a2"], [b"b1"])
+
+
+def test_the_operator_chooses_for_a_letter_of_unknown_origin(sqs, watch):
+    sqs.kill("jobs", b"known")
+    sqs.put(DLQ, b"sent straight there")
+    sqs.queue("other")
+    watched = watch(sqs)
+    dlq = watched.index(DLQ)
+    redrive = watched.preview(dlq, "redrive")
+    for target_id in (None, dlq.id):
+        with pytest.raises(OperationError, match="Choose a destination"):
+            watched.carry_out(redrive, target_id=target_id)
+    watched.carry_out(redrive, target_id=watched.sample()["other"].id)
+    assert (sqs.take("jobs"), sqs.take("other")) == ([b"known"], [b"sent straight there"])
+
+
+def test_big_messages_are_split_by_bytes_and_a_failed_entry_is_kept(sqs, aws, watch):
+    dead = [str(number).encode() * 200_000 for number in range(10)]
+    sqs.kill("jobs", *dead)
+    watched = watch(sqs)
+    redrive = watched.preview(watched.index(DLQ), "redrive")
+
+    def refuse_sevens(action, request, _):
+        if action == "SendMessageBatch" and (entry := request["Entries"][0])["MessageBody"][0] == "7":
+            return 200, {
+                "Successful": [],
+                "Failed": [{"Id": entry["Id"], "Code": "InvalidMessageContents", "SenderFault": True}],
+            }
+        return None
+
+    aws.fault = refuse_sevens
+    assert tally(watched.carry_out(redrive)) == ("done", {"done": 9, "failed": 1})
+    assert sqs.take(DLQ) == [dead.pop(7)]
+    assert sorted(sqs.take("jobs")) == dead
+
+
+def test_a_send_whose_reply_is_lost_is_repeated_and_counted(sqs, aws, watch):
+    sqs.kill("jobs", b"x")
+    watched = watch(sqs)
+    redrive = watched.preview(watched.index(DLQ), "redrive")
+    aws.fault = once("SendMessageBatch", lambda request, forward: forward() and HANG_UP)
+    assert watched.carry_out(redrive).state == "running"
+    assert tally(watched.resume(redrive)) == ("done", {"done": 1, "possible_duplicates": 1})
+    assert (sqs.take("jobs"), sqs.take(DLQ)) == ([b"x", b"x"], [])
+
+
+@pytest.mark.parametrize("lands", [True, False])
+@pytest.mark.parametrize("action", ["redrive", "purge"])
+def test_a_delete_whose_reply_is_lost_is_finished_without_sending_again(sqs, aws, watch, action, lands):
+    sqs.kill("jobs", b"x")
+    watched = watch(sqs)
+    operation = watched.preview(watched.index(DLQ), action)
+    aws.fault = once("DeleteMessageBatch", lambda request, forward: (lands and forward(), HANG_UP)[1])
+    watched.carry_out(operation)
+    assert tally(watched.resume(operation)) == ("done", {"done": 1})
+    assert (sqs.take("jobs"), sqs.take(DLQ)) == ([b"x"] * (action == "redrive"), [])
+
+
+def test_throttling_only_delays(sqs, aws, watch):
+    sqs.kill("jobs", b"x")
+    watched = watch(sqs)
+    redrive = watched.preview(watched.index(DLQ), "redrive")
+    aws.fault = once("SendMessageBatch", lambda *_: aws_error("RequestThrottled"))
+    assert "RequestThrottled" in watched.carry_out(redrive).error
+    assert tally(watched.resume(redrive)) == ("done", {"done": 1})
+    assert sqs.take("jobs") == [b"x"]
+
+
+def test_a_denied_delete_stops_a_redrive_before_it_doubles_everything(sqs, aws, watch):
+    sqs.kill("jobs", *[b"x"] * 40)
+    watched = watch(sqs)
+    redrive = watched.preview(watched.index(DLQ), "redrive")
+    aws.fault = lambda action, *_: aws_error("AccessDenied", 403) if action == "DeleteMessageBatch" else None
+    assert tally(watched.carry_out(redrive)) == ("failed", {"failed": 10, "possible_duplicates": 10})
+    assert (len(sqs.take("jobs")), len(sqs.take(DLQ))) == (10, 40)
+
+
+def test_a_scan_goes_on_past_false_empty_answers(sqs, aws, watch):
+    sqs.kill("jobs", *[b"x"] * 25)
+    empties = iter([False, True, True, True, True])
+    aws.fault = lambda action, *_: (200, {}) if action == "ReceiveMessage" and next(empties, False) else None
+    watched = watch(sqs)
+    assert len(watched.letters(watched.index(DLQ))) == 25
+
+
+def test_hiding_messages_does_not_change_the_dead_figure(sqs, watch):
+    sqs.kill("jobs", *[b"x"] * 5)
+    sqs.reserve(DLQ, 4)
+    assert watch(sqs).sample()["jobs"].dead == 5
+
+
+def test_a_fifo_dlq_is_counted_and_never_received_from(sqs_fifo, aws, watch):
+    sqs_fifo.kill("jobs", b"x")
+    dlq = watch(sqs_fifo).index(f"{DLQ}.fifo")
+    with pytest.raises(OperationError, match="FIFO"):
+        operations.scan("tester", dlq)
+    assert dlq.dead == 1
+    assert "ReceiveMessage" not in dict(aws.calls)

@@ -1,0 +1,94 @@
+import re
+
+import pytest
+
+from dashboard.alerts.models import Rule
+from dashboard.demo.servers import free_port
+from dashboard.queues.detail import RANGES
+from dashboard.queues.models import Source
+
+
+def names(client, **query):
+    return re.findall(r'<td class="name">\s*<a [^>]+>([^<]+)', client.get("/", query).text)
+
+
+def test_the_worst_queue_comes_first(lists, watch, admin):
+    Rule.objects.create(name="Now", queues="fires", metric="depth", above=0)
+    Rule.objects.create(name="Later", queues="pends", metric="depth", above=0, for_seconds=600)
+    for name, count in (("calm", 1), ("deep", 500), ("pends", 1), ("fires", 1)):
+        lists.put(name, *[b"x"] * count)
+    watch(lists).sample()
+    assert names(admin) == ["fires", "pends", "deep", "calm"]
+
+
+def test_filter_sort_and_paging(lists, watch, admin):
+    for number in range(120):
+        lists.put(f"Job-{number:03}", *[b"x"] * (number + 1))
+    watch(lists).sample()
+    assert names(admin, sort="depth")[:2] == ["Job-119", "Job-118"]
+    assert names(admin, sort="-depth", page=2) == [f"Job-{number:03}" for number in range(50, 100)]
+    assert names(admin, q=" LIST  job-11 ", sort="-name") == [f"Job-{number}" for number in range(119, 109, -1)]
+    assert len(names(admin, page=999, sort="nonsense")) == 20
+    assert len(names(admin, page="x")) == 50
+    assert "No queue matches" in admin.get("/", {"q": "zzz"}).text
+
+
+def test_a_shared_dlq_counts_once_in_the_totals(sqs, watch, admin):
+    sqs.kill("a", b"1", b"2", dlq="shared")
+    sqs.kill("b", b"3", dlq="shared")
+    watch(sqs).sample()
+    html = admin.get("/").text
+    assert re.search(r"<dt>Dead</dt><dd><a [^>]+>3</a>", html)
+    assert "<dt>Waiting</dt><dd>0</dd>" in html
+
+
+def test_a_hostile_name_stays_text_on_every_page(lists, watch, admin):
+    name = '"><script>alert(1)</script>'
+    Rule.objects.create(name=name, queues="*", metric="depth", above=0)
+    lists.put(name, b"x")
+    lists.kill(name, b"x")
+    watched = watch(lists, name)
+    work, dlq = watched.sample()[name], watched.index(f"{name}:dlq")
+    operation = watched.preview(dlq, "redrive")
+    for path in (
+        "",
+        "alerts/",
+        "sources/",
+        f"queues/{work.id}/",
+        f"queues/{dlq.id}/letters/",
+        f"operations/{operation.pk}/",
+    ):
+        html = admin.get(f"/{path}").text
+        assert "&lt;script&gt;alert" in html
+        assert "<script>alert" not in html
+
+
+@pytest.mark.parametrize("chosen", RANGES)
+def test_each_range_draws_the_threshold(lists, watch, admin, chosen):
+    Rule.objects.create(name="Backlog", queues="jobs", metric="depth", above=1000)
+    lists.put("jobs", b"x")
+    html = admin.get(f"/queues/{watch(lists).sample()['jobs'].id}/", {"range": chosen}).text
+    assert "Backlog: above 1,000" in html
+    assert f"Depth over the last {chosen}" in html
+
+
+def test_with_no_source_the_first_page_asks_for_one_and_tests_it(admin, restricted):
+    assert "Connect a broker" in admin.get("/", follow=True).text
+    assert "refused" in admin.post("/sources/", {"url": f"redis://127.0.0.1:{free_port()}"}).text
+    assert not Source.objects.exists()
+    assert admin.post("/sources/", {"url": f" {restricted('~* +@all')} "}).url == "/"
+    assert "s3cret" not in admin.get("/sources/").text + repr(list(Source.objects.values()))
+
+
+def test_a_failed_test_does_not_echo_the_password(admin):
+    assert "hunter2" not in admin.post("/sources/", {"url": f"redis://:hunter2@127.0.0.1:{free_port()}"}).text
+
+
+def test_removing_a_source_takes_its_queues_and_letters(lists, watch, admin):
+    lists.kill("jobs", b"x")
+    watched = watch(lists)
+    dlq = watched.index("jobs:dlq")
+    watched.preview(dlq, "purge")
+    assert "Removed" in admin.post(f"/sources/{watched.source.pk}/remove/", follow=True).text
+    assert admin.get(f"/queues/{dlq.id}/").status_code == 404
+    assert lists.take("jobs:dlq") == [b"x"]

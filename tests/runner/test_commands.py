@@ -1,0 +1,95 @@
+import socket
+import stat
+
+import pytest
+
+from dashboard.demo.servers import free_port
+from tests.support.waiting import until
+
+
+def test_serve_keeps_its_data_private_and_adds_a_url_once(product, lists):
+    product.environment |= {"DJANGO_SETTINGS_MODULE": "their.settings", "DATABASE_URL": "postgres://theirs"}
+    product.serve(lists.url, lists.url.removesuffix("/0"))
+    product.create_admin()
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in product.data.iterdir()}
+    assert (stat.S_IMODE(product.data.stat().st_mode), set(modes.values())) == (0o700, {0o600})
+    assert {"secret_key", "queuewatch.sqlite3"} <= modes.keys()
+    product.stop()
+    assert product.process.returncode == 0
+    product.serve(lists.url)
+    assert product.output.count("/setup/") == 1
+    assert "<h1>Sources</h1>" in product.get("/sources/")
+    assert product.run("source", "list").stdout.count("\n") == 1
+
+
+def test_status_with_urls_stores_nothing(product, celery, lists, sqs):
+    celery.put("tasks", b"1", b"2")
+    lists.kill("jobs", b"x")
+    sqs.put("hooks", b"x")
+    queues = product.status(lists.url, sqs.url)
+    assert {name: (each["depth"], each["dead"]) for name, each in queues.items()} == {
+        "tasks": (2, None),
+        "jobs": (0, 1),
+        "jobs:dlq": (1, 1),
+        "hooks": (1, None),
+    }
+    assert "age_seconds" in queues["tasks"]["lower_bounds"]
+    assert not product.data.exists()
+
+
+def test_status_prints_what_works_and_exits_1_for_what_does_not(product, lists):
+    lists.put("jobs", *[b"x"] * 1200)
+    result = product.run("status", lists.url, f"redis://:hunter2@127.0.0.1:{free_port()}")
+    assert (result.returncode, result.stdout.splitlines()[1].split()[1:4]) == (1, ["jobs", "list", "1,200"])
+    assert "refused" in result.stderr
+    assert "hunter2" not in result.stderr
+
+
+def test_status_of_saved_sources_is_fresh_with_or_without_a_server(product, lists):
+    lists.put("jobs", b"1")
+    assert product.run("source", "add", "shop", lists.url, "--set", "Interval = 1h").returncode == 0
+    assert product.status()["jobs"]["depth"] == 1
+    product.serve()
+    started = until(lambda: product.sql("SELECT sampled_at FROM queues_source"))
+    lists.put("jobs", b"2")
+    queue = product.status()["jobs"]
+    assert (queue["depth"], queue["source"], queue["id"]) == (2, "shop", product.queue_id("jobs"))
+    assert product.sql("SELECT sampled_at FROM queues_source") > started
+    assert product.run("source", "remove", "SHOP").returncode == 0
+
+
+def test_a_user_added_from_the_terminal_can_log_in(product):
+    assert (
+        product.run(
+            "user", "add", "ops", "--role", "admin", "--password-stdin", stdin="correct horse 42\r\n"
+        ).returncode
+        == 0
+    )
+    product.serve()
+    product.get("/login/")
+    assert product.post("/login/", username="ops", password="correct horse 42") == "/sources/"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "cause"),
+    [
+        (["frobnicate"], {}, "no command"),
+        (["status"], {}, "No source"),
+        (["status", "localhost"], {}, "starts with"),
+        (["source", "add", "a", "redis://127.0.0.1:1", "--set", "interval=soon"], {}, "interval"),
+        (["source", "remove", "a"], {}, "No source"),
+        (["status"], {"QUEUEWATCH_EMAIL_URL": "mail.example.com"}, "QUEUEWATCH_EMAIL_URL"),
+        (["status"], {"QUEUEWATCH_DATA_DIR": "/dev/null/data"}, "/dev/null"),
+    ],
+)
+def test_an_error_is_one_clear_line(product, arguments, variables, cause):
+    product.environment |= variables
+    result = product.run(*arguments)
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert cause in line
+
+
+def test_a_port_in_use_is_named(product):
+    with socket.create_server(("127.0.0.1", product.port)):
+        assert f"port {product.port}" in product.run("serve", "--port", str(product.port)).stderr

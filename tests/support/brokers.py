@@ -1,0 +1,164 @@
+"""Each kind of queue, driven as its own users would. A broker joins the contract suites by having a class here."""
+
+import base64
+import json
+import uuid
+
+import boto3
+import redis
+from celery import Celery
+
+from dashboard.demo.servers import REGION
+
+
+class RedisLists:
+    kind = "list"
+    options = {}
+
+    def __init__(self, url):
+        self.url = url
+        self.client = redis.Redis.from_url(url, protocol=2)
+
+    def put(self, name, *bodies):
+        self.client.lpush(name, *bodies)
+
+    def reserve(self, name, count):
+        for _ in range(count):
+            self.client.lmove(name, f"{name}:processing", "RIGHT", "LEFT")
+
+    def take(self, name):
+        """Consume all that waits, oldest first."""
+        return self.client.rpop(name, 10**7) or []
+
+    def dlq_name(self, name):
+        return f"{name}:dlq"
+
+    def kill(self, name, *bodies):
+        self.put(self.dlq_name(name), *bodies)
+
+    def fingerprint(self):
+        return {key: self.client.dump(key) for key in self.client.scan_iter()}
+
+
+class RedisStreams(RedisLists):
+    kind = "stream"
+
+    def put(self, name, *bodies):
+        if not self.client.exists(name):
+            self.client.xgroup_create(name, "workers", mkstream=True)
+        for body in bodies:
+            self.client.xadd(name, {"body": body})
+
+    def reserve(self, name, count):
+        return self.client.xreadgroup("workers", "one", {name: ">"}, count=count)
+
+    def take(self, name):
+        entries = [entry for _, found in self.reserve(name, 10**6) for entry in found]
+        self.client.xack(name, "workers", *(entry_id for entry_id, _ in entries))
+        return [fields[b"body"] for _, fields in entries]
+
+
+class CeleryOnRedis(RedisLists):
+    kind = "celery"
+
+    def __init__(self, url, **transport_options):
+        super().__init__(url)
+        self.app = Celery(broker=url, set_as_current=False)
+        self.app.conf.broker_transport_options = transport_options
+        self._connection = self.app.connection()
+
+    def put(self, name, *bodies, **options):
+        for body in bodies:
+            self.app.send_task("keep", [body.decode()], queue=name, connection=self._connection, **options)
+
+    def reserve(self, name, count):
+        channel = self._connection.default_channel
+        for _ in range(count):
+            channel.basic_get(name)
+
+    def take(self, name):
+        return [json.loads(base64.b64decode(json.loads(raw)["body"]))[0][0].encode() for raw in super().take(name)]
+
+    def dlq_name(self, name):
+        return f"{name}.dlq"
+
+    def kill(self, name, *bodies):
+        self.app.amqp.queues[name].bind(self._connection.default_channel).declare()
+        super().kill(name, *bodies)
+
+    def close(self):
+        self._connection.default_channel.qos.restore_at_shutdown = False
+        self._connection.release()
+
+
+class Sqs:
+    kind = "sqs"
+    url = f"sqs://{REGION}"
+    options = {"hide_for": "3s"}
+    suffix = ""
+
+    def __init__(self, endpoint):
+        """The endpoint is the emulator's own, so that injected faults hit only the product."""
+        self.client = boto3.client("sqs", endpoint_url=endpoint)
+        self.cloudwatch = boto3.client("cloudwatch", endpoint_url=endpoint)
+        self._urls = {}
+
+    def queue(self, name, dlq=None, **attributes):
+        if name not in self._urls:
+            fifo = {"FifoQueue": "true"} if self.suffix else {}
+            self._urls[name] = self.client.create_queue(QueueName=name + self.suffix, Attributes=fifo)["QueueUrl"]
+        if dlq:
+            arn = self.attributes(dlq)["QueueArn"]
+            attributes["RedrivePolicy"] = json.dumps({"deadLetterTargetArn": arn, "maxReceiveCount": 1})
+        if attributes:
+            self.client.set_queue_attributes(QueueUrl=self._urls[name], Attributes=attributes)
+        return self._urls[name]
+
+    def attributes(self, name):
+        return self.client.get_queue_attributes(QueueUrl=self.queue(name), AttributeNames=["All"])["Attributes"]
+
+    def put(self, name, *bodies, **fields):
+        for body in bodies:
+            if self.suffix:
+                fields |= {"MessageGroupId": uuid.uuid4().hex, "MessageDeduplicationId": uuid.uuid4().hex}
+            self.client.send_message(QueueUrl=self.queue(name), MessageBody=body.decode(), **fields)
+
+    def receive(self, name, count=10, hide=600):
+        everything = {"MessageAttributeNames": ["All"], "MessageSystemAttributeNames": ["All"]}
+        reply = self.client.receive_message(
+            QueueUrl=self.queue(name), MaxNumberOfMessages=count, VisibilityTimeout=hide, **everything
+        )
+        return reply.get("Messages", [])
+
+    def reserve(self, name, count):
+        assert len(self.receive(name, count)) == count
+
+    def take_messages(self, name):
+        taken = []
+        while messages := self.receive(name):
+            taken += messages
+            entries = [
+                {"Id": str(index), "ReceiptHandle": each["ReceiptHandle"]} for index, each in enumerate(messages)
+            ]
+            self.client.delete_message_batch(QueueUrl=self.queue(name), Entries=entries)
+        return taken
+
+    def take(self, name):
+        return [message["Body"].encode() for message in self.take_messages(name)]
+
+    def dlq_name(self, name):
+        return f"{name}-graveyard"  # No name that gives it away: only the redrive policy says that it is a DLQ.
+
+    def kill(self, name, *bodies, dlq=None, **fields):
+        """Have SQS itself move the messages, by receiving them once too often."""
+        self.queue(name, dlq or self.dlq_name(name))
+        self.put(name, *bodies, **fields)
+        while int(self.attributes(name)["ApproximateNumberOfMessages"]):
+            self.receive(name, hide=0)
+
+    def fingerprint(self):
+        return self.client.list_queues().get("QueueUrls"), {name: self.attributes(name) for name in self._urls}
+
+
+class SqsFifo(Sqs):
+    suffix = ".fifo"

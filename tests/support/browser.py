@@ -1,0 +1,22 @@
+import shutil
+from contextlib import closing, contextmanager
+
+from playwright.sync_api import sync_playwright
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium")
+    assert program, "chromium is not on PATH."
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=program, args=QUIET)) as browser,
+    ):
+        yield browser
+
+
+def log_in(page, product):
+    """With the session that the product's own client already has."""
+    page.context.add_cookies([{"name": each.name, "value": each.value, "url": product.url} for each in product.cookies])

@@ -1,0 +1,95 @@
+"""Queuewatch as users run it: a real process, with a data folder of its own."""
+
+import json
+import os
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from http.cookiejar import CookieJar
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+from dashboard.demo import servers
+from tests.support.waiting import until
+
+ADMIN, PASSWORD, EMAIL = "admin", "correct horse 42", "admin@example.com"
+
+
+class Product:
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.data = folder / "data"
+        self.log = folder / "server.log"
+        self.port = servers.free_port()
+        self.url = f"http://{servers.HOST}:{self.port}"
+        self.command = [sys.executable, "-P", "-m", "dashboard"]
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("QUEUEWATCH_")}
+        self.environment |= {
+            f"QUEUEWATCH_{name}": value for name, value in {"DATA_DIR": str(self.data), **settings}.items()
+        }
+        self.environment.pop("DJANGO_ALLOW_ASYNC_UNSAFE", None)
+        self.cookies = CookieJar()
+        self._http = build_opener(ProxyHandler({}), HTTPCookieProcessor(self.cookies))
+        self._stack = ExitStack()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def run(self, *arguments, stdin=""):
+        options = {"env": self.environment, "cwd": self.folder, "capture_output": True, "text": True, "timeout": 120}
+        return subprocess.run([*self.command, *arguments], input=stdin, **options)
+
+    def status(self, *urls):
+        result = self.run("status", "--json", *urls)
+        assert result.returncode == 0, result.stderr
+        return {queue["name"]: queue for queue in json.loads(result.stdout)["items"]}
+
+    def serve(self, *urls):
+        started = self.output.count("Queuewatch is at")
+        arguments = [*self.command, "serve", *urls, "--port", self.port]
+        self.process = self._stack.enter_context(servers.process(arguments, self.log, self.environment, self.port))
+        until(lambda: self.output.count("Queuewatch is at") > started or self.process.poll() is not None, 60)
+        assert self.get("/healthz")
+
+    def stop(self):
+        self._stack.close()
+
+    def kill(self):
+        self.process.kill()
+        self.stop()
+
+    @property
+    def output(self):
+        return self.log.read_text() if self.log.exists() else ""
+
+    @property
+    def setup_link(self):
+        return until(lambda: re.findall(r"http://\S+/setup/\S+", self.output))[-1]
+
+    def create_admin(self):
+        """Through the printed link, which also logs us in."""
+        path = self.setup_link.removeprefix(self.url)
+        self.get(path)
+        self.post(path, username=ADMIN, email=EMAIL, password1=PASSWORD, password2=PASSWORD)
+
+    def get(self, path):
+        with self._http.open(self.url + path) as reply:
+            return reply.read().decode()
+
+    def post(self, path, **fields):
+        """Gives the path that it redirects to."""
+        fields["csrfmiddlewaretoken"] = next(cookie.value for cookie in self.cookies if "csrf" in cookie.name)
+        with self._http.open(self.url + path, urlencode(fields, doseq=True).encode()) as reply:
+            return reply.url.removeprefix(self.url)
+
+    def sql(self, query, *parameters):
+        with closing(sqlite3.connect(self.data / "queuewatch.sqlite3", timeout=30)) as database, database:
+            return database.execute(query, parameters).fetchall()
+
+    def queue_id(self, name):
+        return until(lambda: self.sql("SELECT id FROM queues_queue WHERE name = ?", name))[0][0]
