@@ -2,17 +2,22 @@
 
 import random
 import statistics
+import sys
 import time
+
+from rq import Queue
 
 from benchmarks.measuring import Row, take_turns
 from benchmarks.stage import fetch, fresh_redis, queuewatch, sidekiq_job, sidekiq_web
+from dashboard.demo import servers
 from tests.support.browser import chromium, log_in
 from tests.support.waiting import until
 
-CHANGES = 31
+CHANGES = 21
 
 # Resolves, with the time, at the first frame in which the row shows the number.
-PAINTED = """([name, depth]) => new Promise((resolve) => {
+PAINTED = """([name, depth]) => new Promise((resolve, reject) => {
+  setTimeout(reject, 15000, "The change never showed.");
   const look = () => {
     const row = [...document.querySelectorAll("tr")].find((row) => row.innerText.includes(name));
     row?.innerText.split(/\\s+/).includes(depth) ? resolve(Date.now()) : requestAnimationFrame(look);
@@ -60,32 +65,30 @@ def overview(size):
 
 
 def pixels(size):
-    """Each dashboard at its default pace. Changes come at random moments, so they fall anywhere between two polls."""
-    dice = random.Random(1)
+    """Each dashboard at its default pace, over RQ's queues, which to Queuewatch are plain lists."""
+    dice, port = random.Random(1), servers.free_port()
     with fresh_redis() as (redis, folder), chromium() as browser:
-        fill(redis.client, ["probe"], 100)
-        fill(redis.client, [f"work{number}" for number in range(min(size, 10) - 1)], 5)
+        probe, *others = (Queue(f"work{number}x", connection=redis.client) for number in range(size))
+        for queue in [probe] * 100 + others:
+            queue.enqueue("builtins.print")
 
-        def median_delay(page, poll_seconds, changes):
+        def median_delay(page, url, poll_seconds):
+            page.goto(url)
+            page.evaluate(PAINTED, [probe.name, str(probe.count)])
             delays = []
-            # One wait from each slice of the poll interval: the median then settles with few changes.
-            for wait in dice.sample([(index + dice.random()) / changes for index in range(changes)], changes):
+            # One wait from each slice of the poll interval, so that changes fall evenly between two polls.
+            for wait in dice.sample([(index + dice.random()) / CHANGES for index in range(CHANGES)], CHANGES):
                 time.sleep(wait * poll_seconds)
                 changed_at = time.time()
-                depth = redis.client.lpush("queue:probe", sidekiq_job("probe"))
-                delays.append(page.evaluate(PAINTED, ["probe", str(depth)]) / 1000 - changed_at)
+                probe.enqueue("builtins.print")
+                delays.append(page.evaluate(PAINTED, [probe.name, str(probe.count)]) / 1000 - changed_at)
             page.close()
             return statistics.median(delays)
 
         with queuewatch(redis.url, folder) as product:
-            page = browser.new_page()
-            log_in(page, product)
-            page.goto(product.url)
-            page.get_by_role("link", name="queue:probe").wait_for()
-            ours = median_delay(page, 1, CHANGES)
-        with sidekiq_web(redis.url, folder) as sidekiq:
-            page = browser.new_page()
-            page.add_init_script("localStorage.sidekiqLivePoll = 'enabled'")
-            page.goto(f"{sidekiq}/queues?poll=true")
-            theirs = median_delay(page, 5, CHANGES // 3 + 1)
-    yield Row("Redis change to pixels, median", ours, "Sidekiq Web", theirs, seconds_target=0.8)
+            log_in(page := browser.new_page(), product)
+            ours = median_delay(page, product.url, 1)
+        peer = [sys.executable, "-m", "rq_dashboard", "--bind", servers.HOST, "--port", port, "--redis-url", redis.url]
+        with servers.process(peer, folder / "rq.log", port=port):
+            theirs = median_delay(browser.new_page(), f"http://{servers.HOST}:{port}/", 2.5)
+    yield Row("Redis change to pixels, median", ours, "rq-dashboard", theirs, seconds_target=0.8)

@@ -63,7 +63,7 @@ def streams(size):
 
 
 def _streams(size, capped):
-    """Redis's own `lag` cannot be trusted on a trimmed stream, so there we count the backlog."""
+    """Redis's own `lag` cannot be trusted on a trimmed stream, so there it must first be checked by counting."""
     expected, port, job = depths(size), servers.free_port(), sidekiq_job("any")
     with fresh_redis() as (redis, folder), redis.client.pipeline(transaction=False) as pipeline:
         for name, depth in expected.items():

@@ -1,7 +1,7 @@
 """Reads streams, one queue per consumer group.
 
 A stream's length is retained history, not backlog. Redis's `lag` is backlog only until the first entry is deleted or
-trimmed: after that it can be missing or too high, so the entries are counted.
+trimmed: after that it can be missing or too high, so the entries are counted until it is seen to be right.
 """
 
 import time
@@ -21,16 +21,19 @@ PAGES_PER_SAMPLE = 40  # A longer backlog is a lower bound until later samples h
 NO_GROUP_NOTE = "This stream has no consumer group, so Redis does not know how much of it has been read."
 
 Fields = dict[bytes, Any]
+Position = tuple[int, int]
 
 
 @dataclass(slots=True)
 class Group:
     info: QueueInfo
+    position: Position = (0, 0)  # Of the last entry delivered.
+    removed: int | None = None  # How many entries the stream has lost to deletes and trims.
+    oldest: bytes | None = None
+    lag_is_true: bool = False
     # The backlog as counted so far: each page's last id, and its number of entries.
     pages: deque[tuple[bytes, int]] = field(default_factory=deque)
-    delivered: bytes = b""
-    removed: int | None = None
-    oldest: bytes | None = None
+    first_page_is_old: bool = False
 
 
 class Streams:
@@ -76,58 +79,63 @@ class Streams:
 
 
 def _read_group(group: Group, stream: Fields, state: Fields) -> Plan[Reading]:
-    key, delivered, length = group.info.key, state[b"last-delivered-id"], stream[b"length"]
-    removed = stream[b"entries-added"] - length if b"entries-added" in stream else None  # Redis 6 does not say.
-    position = _order(delivered)
-    if (
-        removed is None
-        or (removed != group.removed and _order(stream[b"max-deleted-entry-id"]) > position)
-        or (group.pages and position < _order(group.delivered))
-    ):
-        group.pages.clear()
-    moved = delivered != group.delivered or removed is None or removed != group.removed
-    if moved:
-        group.delivered, group.removed, group.oldest = delivered, removed, None
-    exact = True
+    delivered, lag, exact = state[b"last-delivered-id"], state.get(b"lag"), True
+    _forget_what_changed(group, stream, _order(delivered))
     try:
-        if not length or position >= _order(last := stream[b"last-entry"][0]):
+        if not stream[b"length"] or group.position >= _order(last := stream[b"last-entry"][0]):
             depth = 0
-            group.pages.clear()
-        elif position < _order(first := stream[b"first-entry"][0]):
-            depth, group.oldest = length, first
-            group.pages.clear()
-        elif removed == 0 and state.get(b"lag") is not None:
-            depth = state[b"lag"]
-            group.pages.clear()
+        elif group.position < _order(first := stream[b"first-entry"][0]):
+            depth, group.oldest = stream[b"length"], first
+        elif group.lag_is_true and lag is not None:
+            depth = lag
             if group.oldest is None:
-                entries = yield command(b"XRANGE", key, b"(" + delivered, b"+", b"COUNT", 1)
+                entries = yield command(b"XRANGE", group.info.key, b"(" + delivered, b"+", b"COUNT", 1)
                 group.oldest = entries[0][0] if entries else None
         else:
-            exact = yield from _count(group, last, moved)
+            exact = yield from _count(group, delivered, last)
             depth = sum(count for _, count in group.pages)
     except ResponseError as error:
         group.pages.clear()
         return Reading(group.info, error=refusal(error))
+    group.lag_is_true = exact and depth == lag
     since = _time_of(group.oldest) if depth and group.oldest else None
     # Redis lists a consumer for ever, dead or alive, so only "none" is certain.
     consumers = None if state[b"consumers"] else 0
     return Reading(group.info, depth, state[b"pending"], None, since, since, () if exact else ("depth",), consumers)
 
 
-def _count(group: Group, last: bytes, moved: bool) -> Plan[bool]:
+def _forget_what_changed(group: Group, stream: Fields, position: Position) -> None:
+    """Drop whatever we worked out that the group's moves, or the stream's losses, may have made false."""
+    removed = stream[b"entries-added"] - stream[b"length"] if b"entries-added" in stream else None
+    if removed is None or position < group.position:  # Redis 6 does not say what it lost.
+        group.pages.clear()
+        group.lag_is_true = False
+    elif removed != group.removed:
+        deleted = _order(stream[b"max-deleted-entry-id"])
+        if deleted > position:
+            group.pages.clear()
+        if deleted > group.position or _order(stream[b"recorded-first-entry-id"]) > group.position:
+            group.lag_is_true = False
+    if position != group.position or removed is None or removed != group.removed:
+        group.position, group.removed, group.oldest, group.first_page_is_old = position, removed, None, True
+    group.lag_is_true |= removed == 0
+
+
+def _count(group: Group, delivered: bytes, last: bytes) -> Plan[bool]:
     """Bring the pages up to date, reading only the one that the group has reached and what is new. True if whole."""
-    pages, key, position = group.pages, group.info.key, _order(group.delivered)
-    while pages and _order(pages[0][0]) <= position:
+    pages, key = group.pages, group.info.key
+    while pages and _order(pages[0][0]) <= group.position:
         pages.popleft()
-    if pages and moved:
-        entries = yield command(b"XRANGE", key, b"(" + group.delivered, pages[0][0])
+    if pages and group.first_page_is_old:
+        entries = yield command(b"XRANGE", key, b"(" + delivered, pages[0][0])
         pages[0] = (pages[0][0], len(entries))
         if entries:
             group.oldest = entries[0][0]
         else:
             pages.clear()
+    group.first_page_is_old = False
     for _ in range(PAGES_PER_SAMPLE):
-        start = pages[-1][0] if pages else group.delivered
+        start = pages[-1][0] if pages else delivered
         if _order(start) >= _order(last):
             return True
         entries = yield command(b"XRANGE", key, b"(" + start, last, b"COUNT", ENTRIES_PER_PAGE)
@@ -144,7 +152,7 @@ def _fields(reply: list[Any]) -> Fields:
     return dict(zip(reply[::2], reply[1::2], strict=True))
 
 
-def _order(entry_id: bytes) -> tuple[int, int]:
+def _order(entry_id: bytes) -> Position:
     milliseconds, _, sequence = entry_id.partition(b"-")
     return int(milliseconds), int(sequence)
 

@@ -65,7 +65,7 @@ def test_a_long_backlog_is_a_lower_bound_until_it_is_counted(streams):
     assert (second.depth, second.lower_bounds) == (total, ())
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(10))
 def test_backlog_is_true_through_any_mix_of_trims_deletes_and_rewinds(streams, seed):
     client, dice = streams.client, random.Random(seed)
     streams.put("events", b"x")
