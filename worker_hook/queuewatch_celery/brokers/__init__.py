@@ -1,0 +1,8 @@
+"""All that differs from one transport to the next."""
+
+from .base import Broker
+from .redis import Redis
+from .sqs import Sqs
+
+# By kombu's driver_type. "redis" covers TLS, Unix sockets and Sentinel as well.
+BROKERS: dict[str, type[Broker]] = {"redis": Redis, "sqs": Sqs}

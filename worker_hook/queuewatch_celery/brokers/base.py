@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from kombu.utils import json
+
+from ..letter import Failure
+
+# Letters are written from the worker's main loop, which stands still for as long as a call takes.
+TIMEOUT_SECONDS = 3
+
+# kombu's JSON, which can carry the dates, UUIDs and bytes that a header may hold.
+dumps: Callable[[Any], str] = json.dumps
+loads: Callable[[str], Any] = json.loads
+
+
+class Broker(ABC):
+    """Writes letters through one kombu channel. It is dropped after any fault, along with whatever it has cached."""
+
+    def __init__(self, channel: Any) -> None:
+        self.channel = channel
+
+    @staticmethod
+    @abstractmethod
+    def with_timeouts(options: dict[str, Any]) -> dict[str, Any]:
+        """The app's transport options, changed so that no call can hang."""
+
+    @staticmethod
+    @abstractmethod
+    def remember(queue: str, message: Any) -> Any:
+        """What `write` will need of a message that has just arrived, or None if it can have no letter.
+
+        This runs for every message, so it makes no calls. A task in the same process may later alter the message.
+        """
+
+    @abstractmethod
+    def write(self, queue: str, original: Any, failure: Failure) -> None:
+        """Put a letter in the queue's DLQ. `original` came from `remember`."""
+
+    def will_retry(self, queue: str, original: Any) -> bool:
+        """Whether the broker is set up to deliver this message again once it is rejected."""
+        return False

@@ -1,0 +1,88 @@
+"""Gets a letter to the broker, and keeps every fault in doing so away from the worker."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from .brokers.base import Broker
+from .letter import Failure
+
+logger = logging.getLogger(__package__)
+
+
+class Writer:
+    """Has a connection of its own: the worker's has no timeouts, and belongs to one thread."""
+
+    def __init__(self, kind: type[Broker], worker_connection: Any) -> None:
+        self._kind = kind
+        options = kind.with_timeouts(worker_connection.transport_options)
+        self._template = worker_connection.clone(transport_options=options)
+        self._connection: Any = None
+        self._broker: Broker | None = None
+        self._lock = threading.RLock()
+
+    def track(self, queue: str, message: Any) -> None:
+        try:
+            original = self._kind.remember(queue, message)
+            if original is not None:
+                message.queuewatch_delivery = Delivery(self, queue, original)
+        except Exception:
+            logger.exception("Could not read a message from %s. It will get no dead letter if it fails.", queue)
+
+    def write(self, delivery: Delivery, failure: Failure, unless_retried: bool) -> bool:
+        with self._lock:
+            # The second try starts afresh, which gets past a stale socket, a failover or a deleted DLQ.
+            with suppress(Exception):
+                return self._try(delivery, failure, unless_retried)
+            return self._try(delivery, failure, unless_retried)
+
+    def close(self) -> None:
+        """A later letter connects again, as tasks can still fail while the worker shuts down."""
+        with self._lock:
+            connection, self._connection, self._broker = self._connection, None, None
+            if connection is not None:
+                with suppress(Exception):
+                    connection.release()
+
+    def _try(self, delivery: Delivery, failure: Failure, unless_retried: bool) -> bool:
+        try:
+            if self._broker is None:
+                self._connection = self._template.clone()
+                self._broker = self._kind(self._connection.channel())
+            if unless_retried and self._broker.will_retry(delivery.queue, delivery.original):
+                return False
+            self._broker.write(delivery.queue, delivery.original, failure)
+        except Exception:
+            self.close()
+            raise
+        return True
+
+
+@dataclass(frozen=True)
+class Delivery:
+    writer: Writer
+    queue: str
+    original: Any
+
+
+def capture(message: Any, failure: Failure, unless_retried: bool = False) -> None:
+    """Write the message's letter. Call this before the message is acknowledged or rejected. It never raises."""
+    delivery = getattr(message, "queuewatch_delivery", None)
+    if delivery is None:
+        return
+    try:
+        written = delivery.writer.write(delivery, failure, unless_retried)
+    except Exception:
+        logger.exception("Could not write the dead letter of task %s from %s.", _task_id(message), delivery.queue)
+        return
+    if written:
+        # SQS delivers a rejected message again, or dead-letters it itself. Either would make a second letter.
+        message.reject = lambda requeue=False: message.ack()
+
+
+def _task_id(message: Any) -> Any:
+    return message.properties.get("correlation_id")
