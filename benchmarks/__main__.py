@@ -13,6 +13,7 @@ from benchmarks import pages, reading  # noqa: E402
 BENCHMARKS = {
     "celery": (reading.celery, 1000),
     "streams": (reading.streams, 1000),
+    "sqs": (reading.sqs, 1000),
     "overview": (pages.overview, 1000),
     "pixels": (pages.pixels, 10),
 }

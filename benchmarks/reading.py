@@ -6,10 +6,11 @@ import re
 import uuid
 from contextlib import closing
 
+import boto3
 from flower.utils.broker import Broker
 
-from benchmarks.measuring import Row, take_turns
-from benchmarks.stage import fetch, fresh_redis, sidekiq_job
+from benchmarks.measuring import Row, take_turns, timed
+from benchmarks.stage import fetch, fresh_redis, sidekiq_job, slow_sqs
 from collectors import open_collector
 from dashboard.demo import servers
 from tests.support.brokers import CeleryOnRedis
@@ -94,3 +95,27 @@ def _streams(size, capped):
                 (lambda: fetch(f"http://{servers.HOST}:{port}/metrics").read().decode(), check_exporter),
                 before=traffic,
             )
+
+
+def sqs(size):
+    expected = depths(size)
+    with slow_sqs({name: ({}, ["x"] * depth, "") for name, depth in expected.items()}):
+        client = boto3.client("sqs")
+
+        def in_sequence():
+            pages = client.get_paginator("list_queues").paginate(PaginationConfig={"PageSize": 1000})
+            return {
+                url.rpartition("/")[2]: int(answer["Attributes"]["ApproximateNumberOfMessages"])
+                for page in pages
+                for url in page["QueueUrls"]
+                if (answer := client.get_queue_attributes(QueueUrl=url, AttributeNames=["All"]))
+            }
+
+        def check(readings):
+            assert {name: reading.depth for name, reading in readings.items()} == expected
+
+        with closing(open_collector("sqs://us-east-1")) as collector:
+            [ours] = take_turns((lambda: read(collector), check), rounds=5)
+        theirs, answer = timed(in_sequence)
+        assert answer == expected
+    yield Row(f"Read {size:,} SQS queues at 20 ms a call", ours, "boto3 in sequence", theirs, 10)

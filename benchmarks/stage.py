@@ -2,12 +2,14 @@
 
 import json
 import os
+import sys
 import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.request import ProxyHandler, build_opener
+from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, Request, build_opener
 
 from dashboard.demo import servers
 from tests.support.brokers import RedisLists
@@ -45,3 +47,18 @@ def sidekiq_job(queue, **fields):
     arguments = [{"customer_id": 4711, "order": uuid.uuid4().hex, "note": "n" * 130}]
     job = {"class": "SendReceipt", "queue": queue, "args": arguments, "retry": True, "jid": uuid.uuid4().hex[:24]}
     return json.dumps({**job, "created_at": now, "enqueued_at": now, **fields})
+
+
+@contextmanager
+def slow_sqs(queues):
+    """Gives a function that lists a queue's bodies, and a folder."""
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    port = urlsplit(endpoint).port
+
+    def call(action, request):
+        return json.load(fetch(Request(endpoint, json.dumps(request).encode(), {"X-Amz-Target": action})))
+
+    arguments = [sys.executable, "-m", "benchmarks.slow_sqs", port]
+    with TemporaryDirectory() as folder, servers.process(arguments, None, port=port):
+        call("Fill", queues)
+        yield lambda name: call("Bodies", [name])[name], Path(folder)

@@ -1,7 +1,8 @@
 """Talks to brokers. Imports no Django."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from collectors.contract import Collector
 from collectors.redis.collector import RedisCollector
@@ -10,10 +11,33 @@ from collectors.sqs.collector import SqsCollector
 COLLECTORS: tuple[type[Collector], ...] = (RedisCollector, SqsCollector)
 
 
-def tidy_url(url: str) -> str:
-    """Undo what copying from a settings file adds: spaces, quotes and capitals in the scheme."""
-    scheme, separator, rest = url.strip().strip("'\"").partition("://")
-    return scheme.lower() + separator + rest if separator else scheme
+class Spec(NamedTuple):
+    """A source as its user gave it."""
+
+    url: str
+    options: dict[str, str]
+
+    @classmethod
+    def of(cls, url: str, options: Mapping[str, str] | None = None) -> "Spec":
+        """Undo what copying from a settings file adds, and move our options out of the URL's query."""
+        scheme, separator, rest = url.strip().strip("'\"").partition("://")
+        base, _, query = (scheme.lower() + separator + rest).partition("?")
+        ours = {option.name for option in collector_class(base).options}
+        pairs = [pair.partition("=") for pair in query.split("&") if pair]
+        given = {name: unquote(value) for name, _, value in pairs if name in ours} | dict(options or {})
+        kept = "&".join("".join(pair) for pair in pairs if pair[0] not in ours)
+        return cls(f"{base}?{kept}" if kept else base, {name: value.strip() for name, value in given.items()})
+
+    @property
+    def address(self) -> str:
+        """What tells this source from others, in one spelling and without secrets."""
+        cls = collector_class(self.url)
+        marks = [
+            f"{each.name}={self.options[each.name]}"
+            for each in cls.options
+            if each.identifying and self.options.get(each.name)
+        ]
+        return cls.address(self.url) + ("?" + "&".join(marks) if marks else "")
 
 
 def collector_class(url: str) -> type[Collector]:
@@ -28,15 +52,20 @@ def open_collector(
     url: str, options: Mapping[str, str] | None = None, memory: Mapping[str, Any] | None = None
 ) -> Collector:
     """Make a collector from text as typed. Raises ValueError, with a reason, for a bad URL or option."""
+    url, given = Spec.of(url, options)
     cls = collector_class(url)
     cls.address(url)
-    given = dict(options or {})
     parsed = {}
     for option in cls.options:
         try:
-            parsed[option.name] = option.parse(given.pop(option.name, option.default))
+            parsed[option.name] = option.parse(given.pop(option.name, "") or option.default)
         except ValueError as error:
             raise ValueError(f"{option.name}: {error}") from None
     if given:
         raise ValueError(f"This kind of source has no option “{next(iter(given))}”. It has: {', '.join(parsed)}.")
     return cls(url, parsed, memory or {})
+
+
+def why_unknown(kind: str) -> Mapping[str, str]:
+    """For each number of this kind of queue that can be unknown, the reason."""
+    return next(cls.unknowns[kind] for cls in COLLECTORS if kind in cls.unknowns)

@@ -7,7 +7,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 
 class BrokerError(Exception):
-    """A failure, worded for an operator and free of secrets. A permanent one will not pass by trying again."""
+    """A failure, worded for an operator and free of secrets.
+
+    A permanent one will not pass by trying again, and the call that met it did nothing.
+    """
 
     def __init__(self, message: str, *, permanent: bool = False) -> None:
         super().__init__(message)
@@ -34,6 +37,10 @@ class QueueInfo(NamedTuple):
     dlq_key: bytes | None = None
     access: str = Access.NONE
     note: str = ""  # Why a number, or the letters, cannot be had.
+    # Ways in which this set-up can lose messages. Any lines after a finding's first are code to show.
+    findings: tuple[str, ...] = ()
+    retention: int | None = None  # Seconds from a message's first send until the broker deletes it.
+    private: str = ""  # The collector's own, which it gets back with the queue.
 
 
 class Reading(NamedTuple):
@@ -48,8 +55,34 @@ class Reading(NamedTuple):
     oldest_after: float | None = None
     lower_bounds: tuple[str, ...] = ()  # The counts, by field name, that may be higher than given.
     consumers: int | None = None
+    in_flight_since: float | None = None  # The longest-held message was taken no later than this.
+    arrived: int | None = None  # A running count of arrivals, from any start. None whenever some went uncounted.
     age_as_of: float | None = None  # Set where the age is an approximation, made at this time by someone else.
     error: str = ""
+
+
+class Sighting(NamedTuple):
+    """A message that is waiting or in flight, seen without touching it."""
+
+    task: str
+    summary: str
+    since: float | None = None
+    holder: str = ""
+    deliveries: int | None = None
+
+
+class Peek(NamedTuple):
+    waiting: Sequence[Sighting] = ()  # Oldest first, as is the next.
+    in_flight: Sequence[Sighting] = ()
+    mix: Sequence[tuple[str, int]] = ()  # How often each task occurs in a sample of the backlog.
+    consumers: Sequence[tuple[str, str]] = ()  # Each one's name, and what is known of it.
+
+
+class Facts(NamedTuple):
+    """About a whole source."""
+
+    details: Sequence[tuple[str, str]] = ()
+    omission: str = ""  # Why some queues are left out, against the user's wish.
 
 
 class Pace(NamedTuple):
@@ -67,6 +100,7 @@ class Option(NamedTuple):
     default: str
     parse: Callable[[str], Any]
     help: str
+    identifying: bool = False  # Sources that differ in it are different sources.
 
 
 class DeadMessage(NamedTuple):
@@ -94,8 +128,13 @@ class Bookmark(NamedTuple):
     passed: int = 0
     ref: bytes = b""
 
-    def past(self, messages: Sequence[DeadMessage]) -> "Bookmark":
-        return Bookmark(self.passed + len(messages), messages[-1].ref) if messages else self
+    def past(self, messages: Sequence[DeadMessage], left: int = 0) -> "Bookmark":
+        return Bookmark(self.passed - left + len(messages), messages[-1].ref if messages else self.ref)
+
+
+class Page(NamedTuple):
+    messages: list[DeadMessage]
+    left: int = 0  # How many of the messages before the bookmark have left the DLQ since it was made.
 
 
 class Batch(NamedTuple):
@@ -140,8 +179,8 @@ class DeadLetters(Protocol):
 
     def visit(self) -> AbstractContextManager[Visit]: ...
 
-    def after(self, bookmark: Bookmark) -> list[DeadMessage] | None:
-        """The next page, empty at the end. None if the bookmark no longer holds, or the DLQ has no order."""
+    def after(self, bookmark: Bookmark) -> Page | None:
+        """The next messages, and none at the end. None if the bookmark cannot be found, or the DLQ has no order."""
 
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
         """Change only what the destination's format requires. Raises ValueError, with a reason, if it cannot go."""
@@ -156,6 +195,7 @@ class Collector(Protocol):
     schemes: ClassVar[tuple[str, ...]]
     example: ClassVar[str]
     options: ClassVar[tuple[Option, ...]]
+    unknowns: ClassVar[Mapping[str, Mapping[str, str]]]  # For each kind of queue, why a number may be unknown.
 
     def __init__(self, url: str, options: Mapping[str, Any], memory: Mapping[str, Any]) -> None: ...
 
@@ -169,7 +209,12 @@ class Collector(Protocol):
     def read(self, only: Collection[bytes] | None = None) -> list[Reading]:
         """Read every queue that exists, or at least those with these keys. One queue's failure goes in its reading."""
 
+    def peek(self, queue: QueueInfo) -> Peek | None:
+        """Look into a queue that was just read. None where looking is not harmless."""
+
     def pace(self) -> Pace: ...
+
+    def facts(self) -> Facts: ...
 
     def memory(self) -> Mapping[str, Any]:
         """JSON values that the next collector for this source should start from."""

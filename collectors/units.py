@@ -70,3 +70,9 @@ def format_duration(seconds: float, *, exact: bool = False) -> str:
     parts = list(zip((*divmod(hours, 24), minute, second), "dhms", strict=True))
     first = next((index for index, (amount, _) in enumerate(parts) if amount), 0)
     return " ".join(f"{amount}{unit}" for amount, unit in parts[first : None if exact else first + 2] if amount) or "0s"
+
+
+def parse_yes_no(text: str) -> bool:
+    if (answer := _tidy(text)) not in ("yes", "y", "true", "on", "1", "no", "n", "false", "off", "0"):
+        raise ValueError(f"“{text.strip()}” is not yes or no.")
+    return answer in ("yes", "y", "true", "on", "1")

@@ -18,6 +18,13 @@ def count(value: float | None, at_least: bool = False) -> str:
 
 
 @register.filter
+def rate(per_second: float | None) -> str:
+    if per_second is None:
+        return UNKNOWN
+    return f"{per_second:,.0f}/s" if abs(per_second) >= 10 or not per_second else f"{per_second:.2g}/s"
+
+
+@register.filter
 def duration(seconds: float | None) -> str:
     return UNKNOWN if seconds is None else format_duration(max(seconds, 0))
 

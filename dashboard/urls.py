@@ -25,6 +25,7 @@ urlpatterns = [
     path("rules/<int:rule_id>/", alerts.edit_rule, name="rule"),
     path("rules/<int:rule_id>/delete/", alerts.delete_rule, name="delete-rule"),
     path("sources/", source_views.sources, name="sources"),
+    path("sources/<int:source_id>/", source_views.source, name="source"),
     path("sources/<int:source_id>/remove/", source_views.remove, name="remove-source"),
     path("setup/<str:token>/", accounts.setup, name="setup"),
     path("login/", accounts.Login.as_view(), name="login"),

@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import closing
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
@@ -34,6 +35,32 @@ def redis_url(redis_port):
     with redis.Redis.from_url(url) as client:
         client.flushall()
     return url
+
+
+@pytest.fixture(scope="session")
+def valkey_port(tmp_path_factory):
+    if not shutil.which("valkey-server") and not os.environ.get("CI"):
+        pytest.skip("valkey-server is not on PATH.")
+    port = servers.free_port()
+    with servers.redis_server(port, tmp_path_factory.mktemp("valkey"), program="valkey-server"):
+        yield port
+
+
+@pytest.fixture
+def valkey_streams(valkey_port):
+    broker = brokers.RedisStreams(f"redis://{servers.HOST}:{valkey_port}/0")
+    broker.client.flushall()
+    return broker
+
+
+@pytest.fixture
+def valkey_lists(valkey_streams):
+    return brokers.RedisLists(valkey_streams.url)
+
+
+@pytest.fixture
+def rpush_lists(redis_url):
+    return brokers.RpushLists(redis_url)
 
 
 @pytest.fixture

@@ -1,16 +1,43 @@
-"""The JSON envelope in which kombu carries a Celery task on Redis."""
+"""The JSON envelope in which kombu carries a Celery task. On SQS it is usually wrapped in base64 once more."""
 
 import base64
 import json
+import time
 import uuid
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
 import orjson
 
 from collectors.formats.description import Description, line, moment
 
+# The two headers that the worker hook writes.
+STAMP = "queuewatch_published_at"
+DEATH = "queuewatch"
+STAMP_BYTES = STAMP.encode()
 
-def is_envelope(value: Any) -> bool:
+NO_DLQ = (
+    "No DLQ is known, and Celery drops a task that fails. These two lines in your app give it one at its first death:"
+    "\nimport queuewatch_celery\nqueuewatch_celery.install(app)"
+)
+
+
+class Resent(NamedTuple):
+    body: bytes
+    priority: int
+
+
+def unwrapped(raw: bytes) -> bytes:
+    """The envelope inside base64, or else the bytes as they are."""
+    if raw.startswith(b"eyJ"):  # What base64 makes of '{"'.
+        try:
+            inner = base64.b64decode(raw, validate=True)
+            return inner if is_envelope(orjson.loads(inner)) else raw
+        except ValueError:
+            pass
+    return raw
+
+
+def is_envelope(value: Any) -> TypeGuard[dict[str, Any]]:
     return (
         isinstance(value, dict)
         and isinstance(value.get("body"), str)
@@ -21,17 +48,21 @@ def is_envelope(value: Any) -> bool:
 
 
 def describe(envelope: dict[str, Any]) -> Description:
-    headers = envelope["headers"]
-    arguments = [line(headers.get("argsrepr")), line(headers.get("kwargsrepr"))]
-    summary = " ".join(part for part in arguments if part not in ("", "()", "[]", "{}"))
+    headers, death = envelope["headers"], _death(envelope)
+    summary = arguments(headers.get("argsrepr"), headers.get("kwargsrepr"))
     content = summary.encode()
     # Any other body is shown by the description of it that the producer put in the headers.
     if envelope.get("content-type") == "application/json" and not headers.get("compression"):
         try:
-            content = _body(envelope)
+            content = body_of(envelope)
         except ValueError:
             content = envelope["body"].encode()
-    return Description(line(headers.get("task")), summary, "", None, content)
+    error = ": ".join(filter(None, (line(death.get("error_class")), line(death.get("error")))))
+    return Description(line(headers.get("task")), summary, error, moment(death.get("failed_at")), content)
+
+
+def arguments(positional: Any, named: Any) -> str:
+    return " ".join(part for part in (line(positional), line(named)) if part not in ("", "()", "[]", "{}"))
 
 
 def eta(envelope: dict[str, Any]) -> float:
@@ -39,31 +70,70 @@ def eta(envelope: dict[str, Any]) -> float:
     return moment(envelope["headers"].get("eta")) or 0
 
 
-def for_resending(raw: bytes, queue: str) -> bytes:
-    """The same task, due now. Raises ValueError for anything that would crash the worker that fetched it."""
+def due_at(envelope: dict[str, Any]) -> float | None:
+    """Known only with the hook. For a dead task, it is when it died."""
+    stamp = moment(_death(envelope).get("failed_at")) or moment(envelope["headers"].get(STAMP))
+    return stamp and max(stamp, eta(envelope))
+
+
+def origin(raw: bytes) -> bytes | None:
+    """The queue in which the hook says that a task died."""
+    raw = unwrapped(raw)
+    if b'"failed_at"' not in raw:
+        return None
     try:
-        valid = is_envelope(orjson.loads(raw))
+        envelope = orjson.loads(raw)
+    except orjson.JSONDecodeError:
+        return None
+    name = _death(envelope).get("origin") if is_envelope(envelope) else None
+    return name.encode() if name and isinstance(name, str) else None
+
+
+def bare_body(raw: bytes) -> bytes | None:
+    """What was sent to SQS, if that was no task and it is the hook that put it in an envelope."""
+    envelope = orjson.loads(unwrapped(raw))
+    is_bare = is_envelope(envelope) and _death(envelope) and "delivery_tag" not in envelope["properties"]
+    return body_of(envelope) if is_bare else None
+
+
+def for_resending(raw: bytes, queue: str | None = None) -> Resent:
+    """The same task, due now, for this queue or else on its old route.
+
+    Raises ValueError for anything that would crash the worker that fetched it.
+    """
+    inner = unwrapped(raw)
+    try:
+        valid = is_envelope(orjson.loads(inner))
         # Parsed again because orjson, which bounds the nesting, rounds big integers.
-        envelope = json.loads(raw)
+        envelope = json.loads(inner)
         if valid:
-            _body(envelope)
+            body_of(envelope)
     except (ValueError, RecursionError):
         valid = False
     if not valid:
         raise ValueError("It is not a Celery task, and would crash the worker that fetched it.")
     headers, properties = envelope["headers"], envelope["properties"]
-    headers.update(
-        {name: reset for name, reset in (("eta", None), ("expires", None), ("retries", 0)) if name in headers}
-    )
-    headers.pop("redelivered", None)
+    if "priority" in (death := _death(envelope)):
+        properties["priority"] = death["priority"]
+    resets = {"eta": None, "expires": None, "retries": 0, STAMP: time.time()}
+    headers.update({name: value for name, value in resets.items() if name in headers})
+    for name in (DEATH, "redelivered"):
+        headers.pop(name, None)
     properties.pop("expiration", None)
     # Two messages with one tag would share a slot in `unacked`, where one overwrites the other.
     properties["delivery_tag"] = str(uuid.uuid4())
-    # Retries and restores follow this route, which may name the DLQ.
-    properties["delivery_info"] = {"exchange": "", "routing_key": queue}
-    return json.dumps(envelope).encode()
+    if queue is not None:  # Retries and restores follow this route, which may name the DLQ.
+        properties["delivery_info"] = {"exchange": "", "routing_key": queue}
+    body, priority = json.dumps(envelope).encode(), properties.get("priority")
+    return Resent(body if inner is raw else base64.b64encode(body), priority if isinstance(priority, int) else 0)
 
 
-def _body(envelope: dict[str, Any]) -> bytes:
+def body_of(envelope: dict[str, Any]) -> bytes:
     body: str = envelope["body"]
     return base64.b64decode(body) if envelope["properties"].get("body_encoding") == "base64" else body.encode()
+
+
+def _death(envelope: dict[str, Any]) -> dict[str, Any]:
+    """Later versions of the header only add to it."""
+    death = envelope["headers"].get(DEATH)
+    return death if isinstance(death, dict) else {}

@@ -1,9 +1,11 @@
 """Bounds the age of a list's oldest message from the outside, by counting what arrives between looks."""
 
 from collections import deque
+from typing import Any
 
 # Looks are merged while they span less than this share of the oldest message's age, which bounds the memory.
 PRECISION = 0.02
+REMEMBERED_SPANS = 12
 
 
 class Arrivals:
@@ -17,6 +19,20 @@ class Arrivals:
         self._looked_at = empty_at
         # (n, by, after): the messages up to number n that no earlier span covers arrived between `after` and `by`.
         self._spans: deque[tuple[int, float, float | None]] = deque()
+
+    @classmethod
+    def recalled(cls, memory: list[Any]) -> "Arrivals":
+        arrivals = cls()
+        arrivals._total, arrivals._departed, arrivals._looked_at, spans = memory
+        arrivals._spans.extend(map(tuple, spans))
+        return arrivals
+
+    def memory(self) -> list[Any]:
+        """With the spans merged to a few, which only widens their bounds. The oldest is kept as it is."""
+        first, *rest = self._spans
+        size = len(rest) // REMEMBERED_SPANS + 1
+        merged = [[*rest[at : at + size][-1][:2], rest[at][2]] for at in range(0, len(rest), size)]
+        return [self._total, self._departed, self._looked_at, [list(first), *merged]]
 
     def look(self, length: int, arrived: int | None, began: float, ended: float) -> tuple[float | None, float | None]:
         """Record a look made between two times, and give (by, after) for the oldest message.

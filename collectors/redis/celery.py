@@ -1,19 +1,13 @@
-"""Celery's keys in Redis: the bindings that name its queues, and the tasks that workers have reserved."""
+"""How Celery lays out its queues in Redis, as its bindings show."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-import orjson
-
-from collectors.formats import celery
-from collectors.redis.link import Link, command
+from fnmatch import fnmatchcase
 
 BINDING_MARK = b"_kombu.binding."
 DEFAULT_SEPARATOR = b"\x06\x16"
-MAX_RESERVED = 50_000  # Listing this many takes Redis about 10 ms. Past it, the counts are lower bounds.
-TAGS_PER_FETCH = 200
+DEFAULT_STEPS = (0, 3, 6, 9)
 
 # A direct binding is "name SEP SEP name", which gives the separator away.
 _DIRECT_BINDING = re.compile(rb"(.+)(\W{1,4})\2\1", re.DOTALL)
@@ -27,9 +21,17 @@ class App:
     queues: set[bytes] = field(default_factory=set)
     routes: dict[tuple[bytes, bytes], bytes] = field(default_factory=dict)  # (exchange, routing key) → queue
 
+    def queue_of(self, exchange: bytes, routing_key: bytes) -> bytes:
+        if not exchange:
+            return routing_key
+        if queue := self.routes.get((exchange, routing_key)):
+            return queue
+        topics = (queue for (bound, key), queue in self.routes.items() if bound == exchange and _fits(routing_key, key))
+        return next(topics, routing_key)
 
-def apps(bindings: Mapping[bytes, frozenset[bytes]]) -> dict[bytes, App]:
-    """Each key prefix that has bindings, with its queues."""
+
+def apps(bindings: Mapping[bytes, frozenset[bytes]], separator: bytes = b"") -> dict[bytes, App]:
+    """Each key prefix that has bindings, with its queues. The separator is worked out unless it is given."""
     members: dict[bytes, list[tuple[bytes, bytes]]] = {}
     for key, bound in bindings.items():
         prefix, _, exchange = key.partition(BINDING_MARK)
@@ -37,7 +39,7 @@ def apps(bindings: Mapping[bytes, frozenset[bytes]]) -> dict[bytes, App]:
             members.setdefault(prefix, []).extend((exchange, member) for member in bound)
     found = {}
     for prefix, pairs in members.items():
-        app = found[prefix] = App(_separator([member for _, member in pairs]))
+        app = found[prefix] = App(separator or _separator([member for _, member in pairs]))
         for exchange, member in pairs:
             if len(parts := _split(member, app.separator)) == 3:
                 app.queues.add(parts[2])
@@ -58,41 +60,15 @@ def _split(member: bytes, separator: bytes) -> list[bytes]:
     return member.split(separator, 2)
 
 
-class Reserved:
-    """Counts the tasks in one prefix's `unacked` hash by queue, fetching each task only once."""
-
-    def __init__(self, prefix: bytes) -> None:
-        self._prefix = prefix
-        self._tasks: dict[bytes, tuple[bytes, bytes, float]] = {}  # tag → exchange, routing key, ETA
-        self.due: Counter[bytes] = Counter()
-        self.scheduled: Counter[bytes] = Counter()
-        self.known = False
-        self.capped = False
-
-    def read(self, link: Link, app: App, now: float) -> None:
-        [tags] = link.pipeline([command("ZRANGE", self._prefix + b"unacked_index", 0, MAX_RESERVED - 1)])
-        self.known = isinstance(tags, list)
-        if not self.known:
-            return
-        self.capped = len(tags) == MAX_RESERVED
-        self._tasks = {tag: self._tasks[tag] for tag in tags if tag in self._tasks}
-        new = [tag for tag in tags if tag not in self._tasks]
-        for start in range(0, len(new), TAGS_PER_FETCH):
-            chunk = new[start : start + TAGS_PER_FETCH]
-            [entries] = link.pipeline([command("HMGET", self._prefix + b"unacked", *chunk)])
-            if not isinstance(entries, list):
-                self.known = False
-                return
-            self._tasks.update((tag, _route(entry)) for tag, entry in zip(chunk, entries, strict=True) if entry)
-        self.due, self.scheduled = Counter(), Counter()
-        for exchange, routing_key, eta in self._tasks.values():
-            queue = app.routes.get((exchange, routing_key), routing_key)
-            (self.scheduled if eta > now else self.due)[self._prefix + queue] += 1
+def _fits(routing_key: bytes, topic: bytes) -> bool:
+    return fnmatchcase(routing_key, topic.replace(b"#", b"*"))
 
 
-def _route(entry: bytes) -> tuple[bytes, bytes, float]:
-    try:
-        envelope, exchange, routing_key = orjson.loads(entry)
-        return (exchange or "").encode(), (routing_key or "").encode(), celery.eta(envelope)
-    except (ValueError, TypeError, KeyError, AttributeError):  # Not kombu's, so in no queue.
-        return b"", b"", 0
+def parse_steps(text: str) -> tuple[int, ...]:
+    """From "0,3,6,9", "[0, 3, 6, 9]" or "0-9"."""
+    steps: set[int] = set()
+    for part in re.sub(r"[][,;]", " ", re.sub(r"\s*-\s*", "-", text)).split():
+        if not (match := re.fullmatch(r"(\d{1,2})(?:-(\d{1,2}))?", part)):
+            raise ValueError(f"“{text}” is not a list of priorities such as 0,3,6,9 or 0-9.")
+        steps.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return tuple(sorted(steps))

@@ -1,24 +1,27 @@
 """Decides which keys are queues, which are parts of one, and which DLQ belongs to which queue."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from collectors.contract import Access, QueueInfo
-from collectors.names import printable, work_queue_of
+from collectors.formats.celery import NO_DLQ as CELERY_HAS_NO_DLQ
+from collectors.names import Naming, printable
 from collectors.redis.celery import DEFAULT_SEPARATOR, App
 
-PROCESSING_SUFFIX = b":processing"
 STREAM_DLQ_NOTE = "Queuewatch counts the entries of a stream DLQ, but cannot open them."
+NEVER_SEEN_NOTE = "This list has not been seen to hold a message. Only its DLQ's name says that it exists."
 
+_PROCESSING = re.compile(rb"(.+?):processing(?::.+)?", re.DOTALL)
 _PRIORITY_LIST = re.compile(rb"(.+)" + DEFAULT_SEPARATOR + rb"\d+", re.DOTALL)
 _CELERY_INTERNAL = re.compile(rb".*\.pidbox(?:\W{1,4}\d)?", re.DOTALL)
 
 
 class ListQueue(NamedTuple):
     info: QueueInfo
-    priority_keys: tuple[bytes, ...] = ()  # More lists that hold its waiting messages, if they exist.
-    processing_key: bytes | None = None
+    priority_keys: Mapping[bytes, int]  # More lists that hold its waiting messages, if they exist, with their steps.
+    processing_keys: tuple[bytes, ...] = ()
     prefix: bytes | None = None  # A Celery queue's `global_keyprefix`.
 
 
@@ -27,38 +30,67 @@ class Layout(NamedTuple):
     streams: list[QueueInfo]
 
 
-def lay_out(lists: Collection[bytes], streams: Collection[bytes], apps: Mapping[bytes, App]) -> Layout:
+def queue_key(key: bytes) -> bytes:
+    """The key of the queue that a list is part of."""
+    match = _PROCESSING.fullmatch(key) or _PRIORITY_LIST.fullmatch(key)
+    return match[1] if match else key
+
+
+def lay_out(
+    lists: Collection[bytes],
+    streams: Collection[bytes],
+    apps: Mapping[bytes, App],
+    naming: Naming,
+    steps: Collection[int] = (),
+) -> Layout:
+    stream_keys = set(streams)
     celery = {prefix + name: (prefix, app.separator) for prefix, app in apps.items() for name in app.queues}
     for key in lists:
         if match := _PRIORITY_LIST.fullmatch(key):  # Only kombu writes such a name, even if its bindings are gone.
-            celery.setdefault(match[1], (b"", DEFAULT_SEPARATOR))
-    celery = {key: naming for key, naming in celery.items() if not _CELERY_INTERNAL.fullmatch(key)}
-    priorities = {key: tuple(b"%s%s%d" % (key, sep, step) for step in range(1, 10)) for key, (_, sep) in celery.items()}
-    parts = {part for keys in priorities.values() for part in keys}
-
-    stream_keys = set(streams)
-    plain = {
-        key.removesuffix(PROCESSING_SUFFIX) or key
-        for key in lists
-        if key not in parts and not _CELERY_INTERNAL.fullmatch(key)
+            prefix = max((prefix for prefix in apps if key.startswith(prefix)), key=len, default=b"")
+            celery.setdefault(match[1], (prefix, DEFAULT_SEPARATOR))
+    priorities = {
+        key: {b"%s%s%d" % (key, separator, step): step for step in steps or range(10) if step}
+        for key, (_, separator) in celery.items()
     }
-    dlqs = {key: work for key in sorted({*plain, *celery, *stream_keys}) if (work := work_queue_of(key))}
-    # An empty list has no key, but its DLQ shows that it exists.
-    plain |= {work for key, work in dlqs.items() if key not in stream_keys}
-    plain -= {*celery, *stream_keys}
+    taken = {*celery, *streams, *(part for keys in priorities.values() for part in keys)}
+    celery = {
+        key: spelling
+        for key, spelling in celery.items()
+        if naming.watches(key, key.removeprefix(spelling[0])) and not _CELERY_INTERNAL.fullmatch(key)
+        if key not in stream_keys
+    }
+
+    plain: dict[bytes, set[bytes]] = defaultdict(set)  # Each with its processing lists.
+    for key in lists:
+        if key not in taken and not _CELERY_INTERNAL.fullmatch(key) and (owner := queue_key(key)) not in taken:
+            plain[owner].update({key} - {owner})
+    dlqs = {key: work for key in sorted({*plain, *celery, *streams}) if (work := naming.work_queue_of(key)) is not None}
+    # An empty list has no key, but its DLQ suggests that it exists. Not so `app:dlq` beside `app:sms`, which is shared.
+    families = {
+        key[: mark.start()]
+        for key in {*plain, *celery, *streams} - dlqs.keys()
+        if dlqs and not naming.suggestion(key)
+        for mark in re.finditer(rb":", key)
+    }
+    guessed = {work for key, work in dlqs.items() if work and key not in stream_keys} - taken - families - plain.keys()
+    plain.update((work, set()) for work in guessed)
     dlq_of = {work: key for key, work in dlqs.items()}
 
     def info(key: bytes, kind: str, prefix: bytes = b"") -> QueueInfo:
-        names = printable(key.removeprefix(prefix)), printable(prefix)
-        queue = QueueInfo(key, b"", kind, *names, is_dlq=key in dlqs, dlq_key=dlq_of.get(key))
-        if not queue.is_dlq:
-            return queue
-        return queue._replace(note=STREAM_DLQ_NOTE) if kind == "stream" else queue._replace(access=Access.INDEX)
+        if key in dlqs and dlqs[key] in celery:
+            prefix = celery[dlqs[key]][0]
+        name = printable(key.removeprefix(prefix))
+        queue = QueueInfo(key, b"", kind, name, printable(prefix), key in dlqs, dlq_of.get(key))
+        if queue.is_dlq:
+            return queue._replace(note=STREAM_DLQ_NOTE) if kind == "stream" else queue._replace(access=Access.INDEX)
+        if queue.dlq_key:
+            return queue._replace(note=NEVER_SEEN_NOTE) if key in guessed else queue
+        no_dlq = f"No DLQ is known, so a message that fails may be dropped. A {kind} named {name}:dlq would be one."
+        return queue._replace(findings=naming.suggestion(key) or (CELERY_HAS_NO_DLQ if kind == "celery" else no_dlq,))
 
     return Layout(
-        [ListQueue(info(key, "list"), processing_key=key + PROCESSING_SUFFIX) for key in plain]
-        + [
-            ListQueue(info(key, "celery", prefix), priorities[key], None, prefix) for key, (prefix, _) in celery.items()
-        ],
-        [info(key, "stream") for key in stream_keys],
+        [ListQueue(info(key, "list"), {}, tuple({key + b":processing", *held})) for key, held in plain.items()]
+        + [ListQueue(info(key, "celery", prefix), priorities[key], (), prefix) for key, (prefix, _) in celery.items()],
+        [info(key, "stream") for key in streams],
     )

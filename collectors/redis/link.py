@@ -1,69 +1,53 @@
-"""The connection to one Redis: raw replies, in as few round trips as possible."""
+"""One Redis database, whether it is a single server, a master behind Sentinel, or a cluster."""
 
+import threading
 import time
-from collections.abc import Generator, Iterable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
-import redis
-from hiredis import pack_command
-from redis.backoff import NoBackoff
-from redis.connection import parse_url
-from redis.exceptions import ResponseError
-from redis.retry import Retry
+from hiredis import Reader
+from redis.crc import key_slot
+from redis.exceptions import AskError, ResponseError
 
 from collectors.contract import BrokerError
+from collectors.redis.node import Node, checked, command, fields
+from collectors.redis.urls import Location, Settings
 
-CONNECT_SECONDS = 3
-REPLY_SECONDS = 10
-# A transaction holds Redis up, so keep each one well under a millisecond.
-COMMANDS_PER_TRANSACTION = 300
+RELOCATE_SECONDS = 1  # How often Sentinel, or a cluster, is asked where the data is.
 
 T = TypeVar("T")
-# A reader that yields a command, is sent its reply, and so on until it has an answer.
-Plan = Generator[bytes, Any, T]
+# A reader that yields commands, is sent their replies, and so on until it has an answer.
+Plan = Generator[Sequence[bytes], list[Any], T]
 
-
-def command(*parts: bytes | str | int) -> bytes:
-    return pack_command(parts)  # type: ignore[arg-type, no-any-return]
-
-
-_MULTI, _EXEC = command("MULTI"), command("EXEC")
-
-
-def address(url: str) -> str:
-    # No error repeats any of the URL: an unescaped "/" or "#" in a password leaves parts of it in other fields.
-    try:
-        parts, settings = urlsplit(url), parse_url(url)
-    except ValueError:
-        raise ValueError(
-            "The Redis URL has a bad port or option. Write /, #, ? and @ in a password as %2F, %23, %3F and %40."
-        ) from None
-    database = settings.get("db", 0)
-    if parts.scheme == "unix":
-        if not parts.path:
-            raise ValueError("The URL names no socket. Write it as unix:///path/to/redis.sock?db=0.")
-        return f"unix://{parts.path}?db={database}"
-    if not parts.hostname or parts.fragment or not (parts.path.strip("/") or "0").isdecimal():
-        raise ValueError("Write the Redis URL as redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE NUMBER].")
-    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-    return f"{parts.scheme}://{host}:{parts.port or 6379}/{database}"
+_KEY_POSITION = {b"XINFO": 2, b"EVAL": 3}
 
 
 class Link:
-    """An error that Redis gives for one command comes back as that command's reply. Any other is a BrokerError."""
+    """Routes each command to the server that has its key. See Node for how errors come back."""
 
-    def __init__(self, url: str) -> None:
-        settings = {"socket_connect_timeout": CONNECT_SECONDS, "socket_timeout": REPLY_SECONDS, **parse_url(url)}
-        # No retries: a command that timed out may have run.
-        settings.update(retry=Retry(NoBackoff(), 0), protocol=2, decode_responses=False)
-        self._pool = redis.ConnectionPool(**settings)
-        try:
-            self._pool.connection_class(**self._pool.connection_kwargs)
-        except (TypeError, redis.RedisError):
-            raise ValueError("The Redis URL has an option, after its “?”, that redis-py does not accept.") from None
-        self._latency = float("inf")
-        self.busy_seconds = 0.0  # Time spent waiting for Redis, less the network's share.
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self.is_cluster = False
+        self.server = ""  # Its make and version, where it says.
+        self._nodes: dict[tuple[object, ...], Node] = {}
+        self._sentinels = [Node(settings) for settings in location.sentinels]
+        self._first_slots: list[int] = []
+        self._owners: list[Node] = []  # For each range of slots.
+        self._valid_until = float("-inf")
+        self._lock = threading.Lock()
+
+    @property
+    def busy_seconds(self) -> float:
+        return sum(node.busy_seconds for node in list(self._nodes.values())) / max(1, len(set(self._owners)))
+
+    def masters(self) -> list[Node]:
+        with self._lock:
+            if time.monotonic() >= self._valid_until:
+                self._locate()
+                fixed = not (self._sentinels or self.is_cluster)
+                self._valid_until = float("inf") if fixed else time.monotonic() + RELOCATE_SECONDS
+            return list(dict.fromkeys(self._owners))
 
     def call(self, *parts: bytes | str | int) -> Any:
         return checked(self.pipeline([command(*parts)])[0])
@@ -71,91 +55,127 @@ class Link:
     def pipeline(self, commands: Sequence[bytes]) -> list[Any]:
         if not commands:
             return []
-        replies = []
-        try:
-            connection = self._pool.get_connection()
-            try:
-                started = time.perf_counter()
-                connection.send_packed_command([b"".join(commands)], check_health=False)
-                read = connection.read_response
-                for _ in commands:
-                    try:
-                        replies.append(read())
-                    except ResponseError as error:
-                        replies.append(error)
-                waited = time.perf_counter() - started
-            except BaseException:
-                connection.disconnect()  # Its unread replies would answer the next caller's commands.
-                raise
-            finally:
-                self._pool.release(connection)
-        except redis.AuthenticationError:
-            raise BrokerError(
-                "Redis refused the login. Check the user and password in the URL.", permanent=True
-            ) from None
-        except (redis.RedisError, OSError) as error:
-            raise BrokerError(str(error)) from None
-        self._latency = min(self._latency, waited)
-        self.busy_seconds += waited - self._latency
-        return replies
+        master, *_ = self.masters()
+        if not self.is_cluster:
+            return master.pipeline(commands)
+        return self._scatter([[each] for each in commands], lambda node, groups: node.pipeline([g[0] for g in groups]))
 
-    def snapshots(self, groups: Iterable[Sequence[bytes]]) -> list[Any]:
-        """Run read commands so that no write falls between two of one group. Gives all replies, flat."""
-        transactions: list[list[bytes]] = [[]]
-        for group in groups:
-            if len(transactions[-1]) >= COMMANDS_PER_TRANSACTION:
-                transactions.append([])
-            transactions[-1] += group
-        replies = self.pipeline([each for commands in transactions if commands for each in (_MULTI, *commands, _EXEC)])
-        results: list[Any] = []
-        start = 0
-        for commands in filter(None, transactions):
-            end = start + len(commands) + 1
-            opened, queued, executed = replies[start], replies[start + 1 : end], replies[end]
-            start = end + 1
-            if isinstance(executed, list):
-                results += executed
-            elif isinstance(opened, ResponseError):  # This user may not use MULTI, so the commands ran one by one.
-                results += queued
-            else:  # One refused command, such as a key closed by an ACL, aborts its neighbours: run those again.
-                allowed = [each for each, reply in zip(commands, queued, strict=True) if reply == b"QUEUED"]
-                if len(allowed) == len(commands):
-                    checked(executed)
-                again = iter(self.snapshots([allowed]))
-                results += [next(again) if reply == b"QUEUED" else reply for reply in queued]
-        return results
+    def snapshots(self, groups: Sequence[Sequence[bytes]]) -> list[Any]:
+        """Each group reads one key, with no write in between. Gives all replies, flat."""
+        master, *_ = self.masters()
+        if not self.is_cluster:
+            return master.snapshots(groups)
+        return self._scatter(groups, lambda node, share: node.snapshots(share, together=1))
 
     def run(self, plans: Iterable[Plan[T]]) -> list[T]:
         """Advance many plans side by side, one round trip for each step of the longest."""
         waiting: list[tuple[Plan[T], Any]] = [(plan, None) for plan in plans]
         answers = []
         while waiting:
-            asking, commands = [], []
-            for plan, reply in waiting:
+            commands: list[bytes] = []
+            asking = []
+            for plan, replies in waiting:
                 try:
-                    commands.append(plan.throw(reply) if isinstance(reply, ResponseError) else plan.send(reply))
-                    asking.append(plan)
+                    start = len(commands)
+                    commands += plan.send(replies)
+                    asking.append((plan, start, len(commands)))
                 except StopIteration as finished:
                     answers.append(finished.value)
-            waiting = list(zip(asking, self.pipeline(commands), strict=True))
+            answered = self.pipeline(commands)
+            waiting = [(plan, answered[start:end]) for plan, start, end in asking]
         return answers
 
     def close(self) -> None:
-        self._pool.disconnect()
+        for node in (*self._nodes.values(), *self._sentinels):
+            node.close()
+
+    def _node(self, **place: object) -> Node:
+        if (key := tuple(place.values())) not in self._nodes:
+            settings: Settings = {**self.location.server, **place}
+            self._nodes[key] = Node(settings)
+        return self._nodes[key]
+
+    def _locate(self) -> None:
+        if self.is_cluster:
+            _ask_any(list(dict.fromkeys([*self._owners, self._node()])), self._map_slots)
+            return
+        node = self._node(**_ask_any(self._sentinels, self._find_master)) if self._sentinels else self._node()
+        if self._owners == [node]:
+            return
+        [hello] = node.pipeline([command("HELLO", 2)])  # The one command that every user may run.
+        about = fields(hello) if isinstance(hello, list) else {}
+        self.server = b" ".join(about.get(part, b"") for part in (b"server", b"version")).decode().strip().capitalize()
+        if about.get(b"mode") == b"sentinel":
+            raise BrokerError(f"{node.name} is a Sentinel. Start the URL with sentinel://.", permanent=True)
+        if about.get(b"mode") == b"cluster":
+            self._map_slots(node)
+            self.is_cluster = True
+        else:
+            self._owners = [node]
+
+    def _find_master(self, sentinel: Node) -> Settings:
+        try:
+            [reply] = sentinel.pipeline([command("SENTINEL", "MASTERS")])
+        except BrokerError as error:
+            if "login" not in str(error):
+                raise
+            raise BrokerError(
+                f"Sentinel {sentinel.name} refused the login. Add ?sentinel_password=… to the URL."
+            ) from None
+        masters = {each[b"name"].decode(): each for each in map(fields, checked(reply))}
+        name = self.location.master or (next(iter(masters)) if len(masters) == 1 else "")
+        if name not in masters:
+            raise BrokerError(f"End the URL with one of the masters that Sentinel has: {', '.join(masters) or 'none'}.")
+        return {"host": masters[name][b"ip"].decode(), "port": int(masters[name][b"port"])}
+
+    def _map_slots(self, node: Node) -> None:
+        ranges = sorted(checked(node.pipeline([command("CLUSTER", "SLOTS")])[0]), key=lambda each: each[0])
+        if not ranges:
+            raise BrokerError("The Redis cluster has no slots assigned.")
+        seed = self.location.server.get("host")
+        self._first_slots = [first for first, *_ in ranges]
+        self._owners = [
+            self._node(host=host.decode() if host else seed, port=port) for _, _, (host, port, *_), *_ in ranges
+        ]
+
+    def _scatter(
+        self, groups: Sequence[Sequence[bytes]], run: Callable[[Node, list[Sequence[bytes]]], list[Any]]
+    ) -> list[Any]:
+        with self._lock:
+            first_slots, owners = self._first_slots, self._owners
+        reader, nodes = Reader(), []
+        shares: dict[Node, list[Sequence[bytes]]] = {}
+        for group in groups:
+            reader.feed(group[0])
+            parts = reader.gets()
+            key = parts[min(_KEY_POSITION.get(parts[0], 1), len(parts) - 1)]
+            nodes.append(node := owners[bisect(first_slots, key_slot(key)) - 1])
+            shares.setdefault(node, []).append(group)
+        replies = {node: iter(run(node, share)) for node, share in shares.items()}
+        results = [next(replies[node]) for node, group in zip(nodes, groups, strict=True) for _ in group]
+        if any(isinstance(result, AskError) for result in results):  # Which MOVED is too.
+            self._valid_until = float("-inf")
+        return results
 
 
-def checked(reply: Any) -> Any:
-    if isinstance(reply, ResponseError):
-        passing = isinstance(reply, redis.OutOfMemoryError | redis.ReadOnlyError) or str(reply).startswith(
-            ("BUSY", "OOM", "MISCONF", "MASTERDOWN", "NOREPLICAS")
-        )
-        raise BrokerError(refusal(reply), permanent=not passing)
-    return reply
+def _ask_any(nodes: list[Node], ask: Callable[[Node], T]) -> T:
+    """The first answer. The node that gave it moves to the front, so that one that is down costs only one wait."""
+    errors = []
+    for node in list(nodes):
+        try:
+            answer = ask(node)
+        except BrokerError as error:
+            errors.append(str(error))
+        else:
+            nodes.remove(node)
+            nodes.insert(0, node)
+            return answer
+    raise BrokerError(" ".join(dict.fromkeys(errors)))
 
 
-def refusal(error: ResponseError) -> str:
-    return f"Redis refused: {error}"
-
-
-def is_wrong_type(reply: Any) -> bool:
-    return isinstance(reply, ResponseError) and str(reply).startswith("WRONGTYPE")
+def succeeded(replies: list[Any]) -> list[Any]:
+    """For a plan: raises the first error among the replies."""
+    for reply in replies:
+        if isinstance(reply, ResponseError):
+            raise reply
+    return replies

@@ -1,25 +1,30 @@
 -- Takes a batch of entries out of a list DLQ, first pushing each to its destination if it has one.
 --
 -- KEYS   the DLQ, the operation's journal, then the destinations
--- ARGV   the batch number, the journal's lifetime in seconds, then four for each entry, oldest first:
---          its distance from the DLQ's oldest end, or -1 if it is not in the DLQ
+-- ARGV   the batch number, the journal's lifetime in seconds, for each key the end (L or R) at which it is pushed to,
+--        then four for each entry, oldest first:
+--          its distance from the DLQ's oldest end, or "" throughout a batch of entries that are not in the DLQ
 --          its SHA-1
 --          its destination's index in KEYS, or 0 for none
 --          "=" to push it as it is, or "+" followed by the bytes to push
--- Result one letter for each entry: d (done), a (not where it was), t (the destination is not a list).
+-- Result the drift (see below), after a string of one letter for each entry:
+--        d (done), a (not where it was), t (the destination is not a list).
 --        A batch that has run gets its first result again. One older than that gets "".
 --
 -- Redis cannot roll a script back, so every check comes before the first write, and pushes before removals.
 local dlq, journal, batch = KEYS[1], KEYS[2], tonumber(ARGV[1])
+local function push(index) return string.sub(ARGV[3], index, index) .. 'PUSH' end
+-- The index of the entry at a distance from the oldest end.
+local function place(distance) return push(1) == 'LPUSH' and -distance - 1 or distance end
 
 local last_batch, last_result = string.match(redis.call('GET', journal) or '', '^(%d+):(.*)$')
 if last_batch and tonumber(last_batch) >= batch then
-  return tonumber(last_batch) == batch and last_result or ''
+  return {tonumber(last_batch) == batch and last_result or '', 0}
 end
 
 if redis.acl_check_cmd then
   local needs = {{'SET', journal, ''}, {'LSET', dlq, '0', ''}, {'LREM', dlq, '0', ''}, {'LTRIM', dlq, '0', '0'}}
-  for index = 3, #KEYS do needs[#needs + 1] = {'LPUSH', KEYS[index], ''} end
+  for index = 3, #KEYS do needs[#needs + 1] = {push(index), KEYS[index], ''} end
   for _, need in ipairs(needs) do
     if not redis.acl_check_cmd(unpack(need)) then
       return redis.error_reply('NOPERM this user may not run ' .. need[1] .. ' here')
@@ -33,38 +38,56 @@ for index = 3, #KEYS do
   if kind == 'list' or kind == 'none' then pushes[index] = {} end
 end
 
-local window, nearest, farthest = {}, tonumber(ARGV[3] or -1), tonumber(ARGV[#ARGV - 3] or -1)
-if nearest >= 0 then window = redis.call('LRANGE', dlq, -farthest - 1, -nearest - 1) end
+-- Gives a function from distance to entry, for the distances from `first` to `last`.
+local function read(first, last)
+  first = math.max(first, 0)
+  if last < first then return function() end end
+  local entries = redis.call('LRANGE', dlq, math.min(place(first), place(last)), math.max(place(first), place(last)))
+  return function(distance) return entries[place(0) < 0 and #entries - (distance - first) or distance - first + 1] end
+end
+
+-- A DLQ that is trimmed as it fills keeps moving. Its drift is how much nearer the batch's last entry now is.
+local nearest, farthest, drift, entry_at = tonumber(ARGV[4] or ''), tonumber(ARGV[#ARGV - 3] or ''), 0, nil
+if nearest then
+  local function find(reach)
+    entry_at = read(nearest - reach, farthest)
+    for moved = 0, math.min(reach, farthest) do
+      local entry = entry_at(farthest - moved)
+      if entry and redis.sha1hex(entry) == ARGV[#ARGV - 2] then return moved end
+    end
+  end
+  drift = find(0) or find(20) or find(500) or 0
+end
 
 local result, taken = {}, {}
-for at = 3, #ARGV, 4 do
-  local distance, target, change = tonumber(ARGV[at]), tonumber(ARGV[at + 2]), ARGV[at + 3]
-  local entry = distance >= 0 and window[#window - (distance - nearest)]
-  if distance >= 0 and not (entry and redis.sha1hex(entry) == ARGV[at + 1]) then
+for at = 4, #ARGV, 4 do
+  local distance, target, change = nearest and ARGV[at] - drift, tonumber(ARGV[at + 2]), ARGV[at + 3]
+  local entry = distance and distance >= 0 and entry_at(distance)
+  if distance and not (entry and redis.sha1hex(entry) == ARGV[at + 1]) then
     result[#result + 1] = 'a'
   elseif target > 0 and not pushes[target] then
     result[#result + 1] = 't'
   else
     result[#result + 1] = 'd'
     if target > 0 then table.insert(pushes[target], change == '=' and entry or string.sub(change, 2)) end
-    if distance >= 0 then taken[#taken + 1] = distance end
+    if distance then taken[#taken + 1] = distance end
   end
 end
 
 for index = 3, #KEYS do
-  if pushes[index] and #pushes[index] > 0 then redis.call('LPUSH', KEYS[index], unpack(pushes[index])) end
+  if pushes[index] and #pushes[index] > 0 then redis.call(push(index), KEYS[index], unpack(pushes[index])) end
 end
 
 if #taken > 0 and taken[#taken] == #taken - 1 then
-  redis.call('LTRIM', dlq, 0, -#taken - 1)
+  redis.call('LTRIM', dlq, place(0) < 0 and 0 or #taken, place(0) < 0 and -#taken - 1 or -1)
 elseif #taken > 0 then
   -- A list has no delete by position. Mark the entries, then sweep from the nearer end.
   local mark = journal .. ':' .. batch
   local from_oldest_end = taken[#taken] < redis.call('LLEN', dlq) - taken[1]
-  for _, distance in ipairs(taken) do redis.call('LSET', dlq, -distance - 1, mark) end
-  redis.call('LREM', dlq, from_oldest_end and -#taken or #taken, mark)
+  for _, distance in ipairs(taken) do redis.call('LSET', dlq, place(distance), mark) end
+  redis.call('LREM', dlq, from_oldest_end == (place(0) < 0) and -#taken or #taken, mark)
 end
 
 local letters = table.concat(result)
 redis.call('SET', journal, batch .. ':' .. letters, 'EX', ARGV[2])
-return letters
+return {letters, drift}

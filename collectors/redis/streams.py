@@ -1,163 +1,139 @@
-"""Reads streams, one queue per consumer group.
-
-A stream's length is retained history, not backlog. Redis's `lag` is backlog only until the first entry is deleted or
-trimmed: after that it can be missing or too high, so the entries are counted until it is seen to be right.
-"""
+"""Reads streams, one queue per consumer group."""
 
 import time
-from collections import deque
-from dataclasses import dataclass, field
 from typing import Any
 
 from redis.exceptions import ResponseError
 
 from collectors.contract import QueueInfo, Reading
 from collectors.formats.description import moment
+from collectors.redis.backlog import Backlog, Fields, order
 from collectors.redis.discovery import Discovery
-from collectors.redis.link import Link, Plan, command, is_wrong_type, refusal
+from collectors.redis.link import Link, Plan
+from collectors.redis.node import command, fields, is_wrong_type, refusal
 
-ENTRIES_PER_PAGE = 500
-PAGES_PER_SAMPLE = 40  # A longer backlog is a lower bound until later samples have counted the rest.
+ACTIVE_SECONDS = 300  # Redis lists a consumer for ever, so one counts only if it has read this recently.
+RECHECK_SECONDS = 5  # For consumers, and for how long the oldest pending entry has been held.
+TRIM_FINDING_SECONDS = 86400
 NO_GROUP_NOTE = "This stream has no consumer group, so Redis does not know how much of it has been read."
-
-Fields = dict[bytes, Any]
-Position = tuple[int, int]
+TRIMMED = "The stream was trimmed past this group: entries were deleted before it had read or acknowledged them."
 
 
-@dataclass(slots=True)
 class Group:
-    info: QueueInfo
-    position: Position = (0, 0)  # Of the last entry delivered.
-    removed: int | None = None  # How many entries the stream has lost to deletes and trims.
-    oldest: bytes | None = None
-    lag_is_true: bool = False
-    # The backlog as counted so far: each page's last id, and its number of entries.
-    pages: deque[tuple[bytes, int]] = field(default_factory=deque)
-    first_page_is_old: bool = False
+    def __init__(self, info: QueueInfo) -> None:
+        self.info = info
+        self.backlog = Backlog(info.key)
+        self._check = [
+            command("XINFO", "CONSUMERS", info.key, info.group),
+            command("XPENDING", info.key, info.group, "-", "+", 1),
+        ]
+        self._checked: tuple[float, object] = (0, None)
+        self._consumers: int | None = None
+        self._pending_since: float | None = None
+        self._trimmed_at = float("-inf")
+
+    def read(self, stream: Fields, state: Fields, now: float) -> Plan[Reading]:
+        backlog, pending = self.backlog, state[b"pending"]
+        was_next, was_at = backlog.oldest, backlog.position
+        try:
+            yield from backlog.measure(stream, state)
+        except ResponseError as error:
+            self.backlog = Backlog(self.info.key)
+            return Reading(self.info, error=refusal(error))
+        if backlog.depth == stream[b"length"]:  # Nothing that the group has read is left. Was more than that cut?
+            unread = stream[b"entries-added"] - state[b"entries-read"] if state.get(b"entries-read") else 0
+            skipped = was_next and was_at == backlog.position and backlog.oldest != was_next
+            if skipped or (unread > backlog.depth and order(stream[b"max-deleted-entry-id"]) < backlog.position):
+                self._trimmed_at = now
+        shape = (state[b"consumers"], bool(pending), bool(backlog.depth))
+        if not state[b"consumers"]:
+            self._consumers, self._pending_since = 0, None
+        elif now - self._checked[0] >= RECHECK_SECONDS or shape != self._checked[1]:
+            consumers, oldest = yield self._check
+            self._checked = (now, shape)
+            self._note_consumers(consumers)
+            self._note_pending(oldest, stream, now)
+        info = self.info
+        if now - self._trimmed_at < TRIM_FINDING_SECONDS:
+            info = info._replace(findings=(TRIMMED, *info.findings))
+        since = time_of(backlog.oldest) if backlog.oldest else None
+        lower_bounds = () if backlog.exact else ("depth",)
+        held_since, arrived = self._pending_since if pending else None, stream.get(b"entries-added")
+        return Reading(
+            info, backlog.depth, pending, None, since, since, lower_bounds, self._consumers, held_since, arrived
+        )
+
+    def _note_consumers(self, reply: Any) -> None:
+        self._consumers = None
+        if isinstance(reply, list):
+            consumers = [fields(each) for each in reply]
+            active = sum(each[b"idle"] < ACTIVE_SECONDS * 1000 for each in consumers)
+            # Before Redis 7.2, which added "inactive", waiting on an empty stream looks like being dead.
+            if active or self.backlog.depth or all(b"inactive" in each for each in consumers):
+                self._consumers = active
+
+    def _note_pending(self, reply: Any, stream: Fields, now: float) -> None:
+        self._pending_since = None
+        if reply and isinstance(reply, list):
+            entry_id, _, idle, deliveries = reply[0]
+            self._pending_since = pending_since(entry_id, idle, deliveries, now)
+            if not stream[b"length"] or order(entry_id) < order(stream[b"first-entry"][0]):
+                self._trimmed_at = now
 
 
 class Streams:
     def __init__(self, link: Link, discovery: Discovery) -> None:
         self._link = link
         self._discovery = discovery
-        self._streams: list[tuple[QueueInfo, tuple[bytes, bytes]]] = []
-        self._groups: dict[tuple[QueueInfo, bytes], Group] = {}
+        self._infos: list[QueueInfo] = []
+        self._commands: list[tuple[bytes, bytes]] = []
+        self.groups: dict[bytes, dict[bytes, Group]] = {}  # By key, then by name.
 
     def arrange(self, streams: list[QueueInfo]) -> None:
-        self._streams = [
-            (info, (command("XINFO", "STREAM", info.key), command("XINFO", "GROUPS", info.key))) for info in streams
+        self._infos = streams
+        self._commands = [
+            (command("XINFO", "STREAM", each.key), command("XINFO", "GROUPS", each.key)) for each in streams
         ]
+        self.groups = {info.key: self.groups.get(info.key, {}) for info in streams}
+        for info in streams:
+            for name, group in self.groups[info.key].items():
+                group.info = info._replace(group=name)
 
     def read(self) -> list[Reading]:
-        replies = iter(self._link.snapshots([commands for _, commands in self._streams]))
-        readings, plans, groups = [], [], {}
-        for (info, _), stream_reply, groups_reply in zip(self._streams, replies, replies, strict=True):
+        replies = iter(self._link.snapshots(self._commands))
+        readings, plans, now = [], [], time.time()
+        for info, stream_reply, groups_reply in zip(self._infos, replies, replies, strict=True):
+            known = self.groups[info.key]
             error = stream_reply if isinstance(stream_reply, ResponseError) else groups_reply
             if isinstance(error, ResponseError):
                 if is_wrong_type(error) or "no such key" in str(error):
                     self._discovery.forget(info.key)
                 else:
-                    known = {key: group for key, group in self._groups.items() if key[0] == info}
-                    groups.update(known)
                     queues = [group.info for group in known.values()] or [info]
                     readings += [Reading(queue, error=refusal(error)) for queue in queues]
                 continue
-            stream = _fields(stream_reply)
+            stream, groups = fields(stream_reply), {}
+            arrived = stream.get(b"entries-added")
             if info.is_dlq:  # Every entry is a dead letter, whoever has read it.
-                first = stream[b"first-entry"]
-                since = _time_of(first[0]) if first else None
-                readings.append(Reading(info, stream[b"length"], None, None, since, since))
+                since = time_of(stream[b"first-entry"][0]) if stream[b"length"] else None
+                readings.append(Reading(info, stream[b"length"], None, None, since, since, arrived=arrived))
             elif not groups_reply:
-                readings.append(Reading(info._replace(note=NO_GROUP_NOTE), consumers=0))
+                readings.append(Reading(info._replace(note=NO_GROUP_NOTE, findings=()), arrived=arrived))
             else:
-                for state in map(_fields, groups_reply):
+                for state in map(fields, groups_reply):
                     name = state[b"name"]
-                    group = groups[info, name] = self._groups.get((info, name)) or Group(info._replace(group=name))
-                    plans.append(_read_group(group, stream, state))
-        self._groups = groups
+                    group = groups[name] = known.get(name) or Group(info._replace(group=name))
+                    plans.append(group.read(stream, state, now))
+            self.groups[info.key] = groups
         return readings + self._link.run(plans)
 
 
-def _read_group(group: Group, stream: Fields, state: Fields) -> Plan[Reading]:
-    delivered, lag, exact = state[b"last-delivered-id"], state.get(b"lag"), True
-    _forget_what_changed(group, stream, _order(delivered))
-    try:
-        if not stream[b"length"] or group.position >= _order(last := stream[b"last-entry"][0]):
-            depth = 0
-        elif group.position < _order(first := stream[b"first-entry"][0]):
-            depth, group.oldest = stream[b"length"], first
-        elif group.lag_is_true and lag is not None:
-            depth = lag
-            if group.oldest is None:
-                entries = yield command(b"XRANGE", group.info.key, b"(" + delivered, b"+", b"COUNT", 1)
-                group.oldest = entries[0][0] if entries else None
-        else:
-            exact = yield from _count(group, delivered, last)
-            depth = sum(count for _, count in group.pages)
-    except ResponseError as error:
-        group.pages.clear()
-        return Reading(group.info, error=refusal(error))
-    group.lag_is_true = exact and depth == lag
-    since = _time_of(group.oldest) if depth and group.oldest else None
-    # Redis lists a consumer for ever, dead or alive, so only "none" is certain.
-    consumers = None if state[b"consumers"] else 0
-    return Reading(group.info, depth, state[b"pending"], None, since, since, () if exact else ("depth",), consumers)
-
-
-def _forget_what_changed(group: Group, stream: Fields, position: Position) -> None:
-    """Drop whatever we worked out that the group's moves, or the stream's losses, may have made false."""
-    removed = stream[b"entries-added"] - stream[b"length"] if b"entries-added" in stream else None
-    if removed is None or position < group.position:  # Redis 6 does not say what it lost.
-        group.pages.clear()
-        group.lag_is_true = False
-    elif removed != group.removed:
-        deleted = _order(stream[b"max-deleted-entry-id"])
-        if deleted > position:
-            group.pages.clear()
-        if deleted > group.position or _order(stream[b"recorded-first-entry-id"]) > group.position:
-            group.lag_is_true = False
-    if position != group.position or removed is None or removed != group.removed:
-        group.position, group.removed, group.oldest, group.first_page_is_old = position, removed, None, True
-    group.lag_is_true |= removed == 0
-
-
-def _count(group: Group, delivered: bytes, last: bytes) -> Plan[bool]:
-    """Bring the pages up to date, reading only the one that the group has reached and what is new. True if whole."""
-    pages, key = group.pages, group.info.key
-    while pages and _order(pages[0][0]) <= group.position:
-        pages.popleft()
-    if pages and group.first_page_is_old:
-        entries = yield command(b"XRANGE", key, b"(" + delivered, pages[0][0])
-        pages[0] = (pages[0][0], len(entries))
-        if entries:
-            group.oldest = entries[0][0]
-        else:
-            pages.clear()
-    group.first_page_is_old = False
-    for _ in range(PAGES_PER_SAMPLE):
-        start = pages[-1][0] if pages else delivered
-        if _order(start) >= _order(last):
-            return True
-        entries = yield command(b"XRANGE", key, b"(" + start, last, b"COUNT", ENTRIES_PER_PAGE)
-        if not entries:
-            return True
-        if not pages:
-            group.oldest = entries[0][0]
-        carried = pages.pop()[1] if pages and pages[-1][1] + len(entries) <= ENTRIES_PER_PAGE else 0
-        pages.append((entries[-1][0], carried + len(entries)))
-    return pages[-1][0] == last
-
-
-def _fields(reply: list[Any]) -> Fields:
-    return dict(zip(reply[::2], reply[1::2], strict=True))
-
-
-def _order(entry_id: bytes) -> Position:
-    milliseconds, _, sequence = entry_id.partition(b"-")
-    return int(milliseconds), int(sequence)
-
-
-def _time_of(entry_id: bytes) -> float | None:
+def time_of(entry_id: bytes) -> float | None:
     """None where the producer chose ids that are not times."""
-    since = moment(_order(entry_id)[0])
+    since = moment(order(entry_id)[0])
     return since if since is not None and since < time.time() + 86400 else None
+
+
+def pending_since(entry_id: bytes, idle_milliseconds: int, deliveries: int, now: float) -> float:
+    """Each delivery restarts Redis's clock, which would hide a poison entry. One that came back counts from its id."""
+    return (deliveries > 1 and time_of(entry_id)) or round(now - idle_milliseconds / 1000)

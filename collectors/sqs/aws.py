@@ -4,10 +4,18 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 import boto3
+import botocore.session
 from botocore.config import Config
+from botocore.credentials import (
+    AssumeRoleCredentialFetcher,
+    CredentialProvider,
+    CredentialResolver,
+    DeferredRefreshableCredentials,
+)
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from collectors.contract import BrokerError
@@ -36,7 +44,7 @@ def translated_errors() -> Iterator[None]:
         code, message = (error.response.get("Error", {}).get(part, "") for part in ("Code", "Message"))
         if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500) >= 500 and code not in _THROTTLED:
             raise BrokerError(f"{code}: {message}") from None
-        raise AwsRefusal(code, message) from None
+        raise AwsRefusal(code, f"{message} ({error.operation_name})") from None
     except NoCredentialsError:
         raise BrokerError(
             "No AWS credentials were found. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
@@ -46,9 +54,21 @@ def translated_errors() -> Iterator[None]:
         raise BrokerError(str(error)) from None
 
 
+class _AssumedRole(CredentialProvider):  # type: ignore[misc]
+    def __init__(self, fetcher: AssumeRoleCredentialFetcher) -> None:
+        self._fetcher = fetcher
+
+    def load(self) -> DeferredRefreshableCredentials:
+        return DeferredRefreshableCredentials(self._fetcher.fetch_credentials, "assume-role")
+
+
 class Aws:
-    def __init__(self, region: str) -> None:
+    def __init__(self, region: str, profile: str = "", role_arn: str = "", external_id: str = "") -> None:
+        self.throttled = False  # Set whenever AWS says to slow down, even if a retry then works.
         self._region = region
+        self._profile = profile
+        self._role_arn = role_arn
+        self._external_id = external_id
         self._clients: dict[tuple[str, int], Any] = {}
         self._lock = threading.Lock()
 
@@ -65,17 +85,35 @@ class Aws:
         with self._lock:
             if (service, attempts) not in self._clients:
                 config = Config(
+                    parameter_validation=False,  # AWS checks them anyway.
                     connect_timeout=3,
                     read_timeout=15,
                     retries={"mode": "standard", "total_max_attempts": attempts},
                     max_pool_connections=CONCURRENCY * 2,
                 )
-                session = boto3.Session(region_name=self._region)
-                self._clients[service, attempts] = session.client(service, config=config)
+                client = self._clients[service, attempts] = self._session.client(service, config=config)
+                client.meta.events.register("response-received", self._note_throttling)
             return self._clients[service, attempts]
 
+    @cached_property
+    def _session(self) -> Any:
+        session = boto3.Session(region_name=self._region, profile_name=self._profile or None)
+        if not self._role_arn:
+            return session
+        if not (credentials := session.get_credentials()):
+            raise NoCredentialsError
+        extra = {"RoleSessionName": "queuewatch", **({"ExternalId": self._external_id} if self._external_id else {})}
+        role = _AssumedRole(AssumeRoleCredentialFetcher(session.client, credentials, self._role_arn, extra))
+        assumed = botocore.session.Session(profile=self._profile or None)
+        assumed.register_component("credential_provider", CredentialResolver([role]))
+        return boto3.Session(botocore_session=assumed, region_name=self._region)
 
-def side_by_side(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def _note_throttling(self, parsed_response: dict[str, Any] | None, **_: Any) -> None:
+        if parsed_response and parsed_response.get("Error", {}).get("Code") in _THROTTLED:
+            self.throttled = True
+
+
+def side_by_side(function: Callable[[T], R], items: Iterable[T], at_once: int = CONCURRENCY) -> list[R]:
     """SQS takes one queue, or ten messages, a call, so speed comes only from making many calls at once."""
-    with ThreadPoolExecutor(CONCURRENCY, "sqs") as pool:
+    with ThreadPoolExecutor(at_once, "sqs") as pool:
         return list(pool.map(function, items))

@@ -1,22 +1,28 @@
-import json
 import re
 import threading
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
-from collectors.contract import Access, BrokerError, DeadLetters, Option, Pace, QueueInfo, Reading
-from collectors.names import work_queue_of
+from collectors.contract import BrokerError, DeadLetters, Facts, Option, Pace, QueueInfo, Reading
+from collectors.names import NAMING_OPTIONS, Naming
 from collectors.sqs.ages import Ages
-from collectors.sqs.aws import Aws, AwsRefusal, side_by_side
+from collectors.sqs.aws import CONCURRENCY, Aws, AwsRefusal, side_by_side
 from collectors.sqs.dead_letters import SqsDeadLetters
-from collectors.sqs.receiving import COUNTS, why_unreadable
-from collectors.units import parse_interval
+from collectors.sqs.layout import CELERY_INTERNAL, Attributes, Layout
+from collectors.sqs.receiving import COUNTS
+from collectors.units import format_duration, parse_interval
 
+QUEUES_PER_LISTING = 1000  # Without it, SQS stops at 1,000 and does not say so.
 MAX_FAILURES = 10  # Calls in a row that fail for no fault of their queue, after which the source has failed.
-NO_AGE_NOTE = "CloudWatch has no recent age for this queue. It usually runs a few minutes behind."
+MAX_SLOWDOWN = 16
 
-Attributes = dict[str, str]
+
+def _parse_role(text: str) -> str:
+    if text and not re.fullmatch(r"arn:[\w-]+:iam::\d{12}:role/\S+", text):
+        raise ValueError("Write it as arn:aws:iam::ACCOUNT:role/NAME.")
+    return text
 
 
 class SqsCollector:
@@ -25,79 +31,133 @@ class SqsCollector:
     schemes: ClassVar[tuple[str, ...]] = ("sqs",)
     example: ClassVar[str] = "sqs://us-east-1"
     options: ClassVar[tuple[Option, ...]] = (
+        Option("profile", "", str, "A profile in this machine's AWS config.", identifying=True),
+        Option("role_arn", "", _parse_role, "A role to assume, perhaps in another account.", identifying=True),
+        Option("external_id", "", str, "The external id that the role asks for."),
+        Option(
+            "prefix", "", str, "List only the queues whose names start with this, and their DLQs.", identifying=True
+        ),
+        *NAMING_OPTIONS,
         Option("interval", "30s", parse_interval, "Time between samples."),
         Option("focused_interval", "5s", parse_interval, "Time between samples of a queue whose page is open."),
         Option("age_interval", "5m", parse_interval, "Time between asking CloudWatch for a waiting queue's age."),
         Option("hide_for", "60s", parse_interval, "How long the messages of a DLQ stay hidden if we die mid-scan."),
     )
+    unknowns: ClassVar[Mapping[str, Mapping[str, str]]] = {
+        "sqs": {
+            "age": "CloudWatch has no recent age for it. It usually runs a few minutes behind.",
+            "consumers": "SQS does not say who reads a queue.",
+            "dead": "No DLQ is known for it.",
+        }
+    }
 
     @staticmethod
     def address(url: str) -> str:
         region = url.removeprefix("sqs://").rstrip("/").lower()
         if not re.fullmatch(r"[a-z]{2,}(-[a-z]+)+-\d+", region):
-            raise ValueError("Write the SQS URL as sqs://REGION, such as sqs://us-east-1, with no credentials in it.")
+            raise ValueError(
+                "Write the SQS URL as sqs://REGION, such as sqs://us-east-1?profile=prod, with no credentials in it."
+            )
         return f"sqs://{region}"
 
     def __init__(self, url: str, options: Mapping[str, Any], memory: Mapping[str, Any]) -> None:
         self._options = options
-        self._aws = Aws(self.address(url).removeprefix("sqs://"))
+        self._naming = Naming(options)
+        region = self.address(url).removeprefix("sqs://")
+        self._aws = Aws(region, options["profile"], options["role_arn"], options["external_id"])
         self._ages = Ages(self._aws, options["age_interval"])
+        self._layout = Layout(self._naming, memory)
+        self._listed: dict[str, str] = {}  # Each queue's URL, as is the next.
         self._urls: dict[str, str] = {}
-        # Kept through errors and restarts, so that a DLQ stays one while its work queue cannot be read.
-        self._redrives_to: dict[str, str] = dict(memory.get("redrives_to", {}))
+        self._waiting = 0
+        self._slowdown = 1
 
     def discover(self) -> bool:
         urls: list[str] = []
-        paging: dict[str, Any] = {"MaxResults": 1000}  # Without it, SQS stops at 1,000 and does not say so.
+        request: dict[str, Any] = {"MaxResults": QUEUES_PER_LISTING}
+        if prefix := self._options["prefix"]:
+            request["QueueNamePrefix"] = prefix
         while True:
-            reply = self._aws.call("sqs", "list_queues", **paging)
+            reply = self._aws.call("sqs", "list_queues", **request)
             urls += reply.get("QueueUrls", [])
             if not reply.get("NextToken"):
                 break
-            paging["NextToken"] = reply["NextToken"]
-        self._urls = {url.rpartition("/")[2]: url for url in urls}
-        self._redrives_to = {name: dlq for name, dlq in self._redrives_to.items() if name in self._urls}
+            request["NextToken"] = reply["NextToken"]
+        self._listed = {url.rpartition("/")[2]: url for url in urls}
+        self._urls = {
+            name: url
+            for name, url in self._listed.items()
+            if self._naming.watches(name.encode()) and not CELERY_INTERNAL.fullmatch(name)
+        }
         return True
 
     def read(self, only: Collection[bytes] | None = None) -> list[Reading]:
         answers = self._ask([name for name in self._urls if only is None or name.encode() in only])
+        if only is None:
+            answers |= self._ask(self._add_their_dlqs())
+        self._slowdown = min(self._slowdown * 2, MAX_SLOWDOWN) if self._aws.throttled else max(self._slowdown // 2, 1)
+        self._aws.throttled = False
         read = {name: answer for name, answer in answers.items() if isinstance(answer, dict)}
-        for name, attributes in read.items():
-            if policy := attributes.get("RedrivePolicy"):
-                self._redrives_to[name] = json.loads(policy)["deadLetterTargetArn"].rpartition(":")[2]
-            else:
-                self._redrives_to.pop(name, None)
-        by_name = {dlq: work.decode() for dlq in self._urls if (work := work_queue_of(dlq.encode()))}
-        dlq_of = {work: dlq for dlq, work in by_name.items()} | self._redrives_to
-        dlqs = {*by_name, *self._redrives_to.values()}
-        now = time.time()
+        now, infos = time.time(), self._layout.infos(self._urls)
         waiting = {name for name, attributes in read.items() if int(attributes[COUNTS[0]])}
+        self._waiting = len(waiting) if only is None else self._waiting
         self._ages.refresh(waiting, read.keys() - waiting, now)
-        readings = []
-        for name, answer in answers.items():
-            dlq = dlq_of.get(name)
-            info = QueueInfo(name.encode(), b"", "sqs", name, "", name in dlqs, dlq.encode() if dlq else None)
-            if info.is_dlq:
-                note = why_unreadable(name, has_redrive_policy=name in self._redrives_to)
-                info = info._replace(access=Access.NONE if note else Access.SCAN, note=note)
-            if isinstance(answer, dict):
-                readings.append(self._reading(info, answer, now))
-            elif not (isinstance(answer, AwsRefusal) and answer.missing):
-                readings.append(Reading(info, error=str(answer)))
-        return readings
+        return [
+            self._reading(infos[name], answer, now)
+            if isinstance(answer, dict)
+            else Reading(infos[name], error=str(answer))
+            for name, answer in answers.items()
+            if not (isinstance(answer, AwsRefusal) and answer.missing)
+        ]
+
+    def peek(self, queue: QueueInfo) -> None:
+        """Receiving a message counts towards its death."""
 
     def pace(self) -> Pace:
-        interval = self._options["interval"]
-        return Pace(interval, interval, min(interval, self._options["focused_interval"]))
+        interval = self._options["interval"] * self._slowdown
+        return Pace(interval, interval, min(interval, self._options["focused_interval"] * self._slowdown))
+
+    def facts(self) -> Facts:
+        calls = (len(self._urls) + len(self._listed) // QUEUES_PER_LISTING + 1) * 86400 / self.pace().idle
+        metrics = self._waiting * 86400 / max(self._options["age_interval"], self.pace().idle)
+        details = [
+            (
+                "SQS calls a day",
+                f"About {calls:,.0f}, and {86400 / self.pace().focused:,.0f} for a queue page left open",
+            ),
+            (
+                "CloudWatch metrics a day",
+                f"About {metrics:,.0f}, for the {self._waiting:,} queues that are not empty now",
+            ),
+        ]
+        if self._slowdown > 1:
+            details.append(
+                ("Throttled", f"AWS asked us to slow down, so samples are {format_duration(self.pace().idle)} apart.")
+            )
+        if self._ages.error:
+            details.append(("No ages", self._ages.error))
+        return Facts(details)
 
     def memory(self) -> Mapping[str, Any]:
-        return {"redrives_to": dict(self._redrives_to)}
+        return {"redrives_to": dict(self._layout.redrives_to)}
 
     def dead_letters(self, dlq: QueueInfo) -> DeadLetters:
         return SqsDeadLetters(self._aws, dlq.name, self._options["hide_for"])
 
     def close(self) -> None:
         self._aws.close()
+
+    def _add_their_dlqs(self) -> list[str]:
+        """A watched queue's DLQ is watched too, whatever it is called."""
+        added = []
+        for work, dlq in self._layout.redrives_to.items():
+            if work in self._urls and dlq not in self._urls and not self._naming.excludes(dlq.encode()):
+                with suppress(AwsRefusal):
+                    self._urls[dlq] = (
+                        self._listed.get(dlq) or self._aws.call("sqs", "get_queue_url", QueueName=dlq)["QueueUrl"]
+                    )
+                    added.append(dlq)
+        return added
 
     def _ask(self, names: list[str]) -> dict[str, Attributes | BrokerError]:
         outage: list[BrokerError] = []
@@ -118,9 +178,10 @@ class SqsCollector:
             if not gave_up.is_set():
                 outage.clear()
             attributes: Attributes = reply["Attributes"]
+            self._layout.learn(name, attributes)
             return attributes
 
-        answers = dict(zip(names, side_by_side(ask, names), strict=True))
+        answers = dict(zip(names, side_by_side(ask, names, CONCURRENCY // self._slowdown), strict=True))
         if gave_up.is_set() and outage:
             raise outage[-1]
         return answers
@@ -130,8 +191,6 @@ class SqsCollector:
         if depth and (measured := self._ages.of(info.name, now)):
             age, as_of = measured
             return Reading(info, depth, in_flight, delayed, as_of - age, as_of - age, age_as_of=as_of)
-        if depth and not info.is_dlq:
-            info = info._replace(
-                note=f"No age from CloudWatch. {self._ages.error}" if self._ages.error else NO_AGE_NOTE
-            )
+        if depth and self._ages.error and not info.is_dlq:
+            info = info._replace(note=f"No age from CloudWatch. {self._ages.error}")
         return Reading(info, depth, in_flight, delayed)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from collectors.contract import Batch, Bookmark, BrokerError, DeadMessage, Outcome, Parcel, QueueInfo, Result
+from collectors.formats import celery
 from collectors.sqs import messages
 from collectors.sqs.aws import Aws, AwsRefusal, side_by_side
 from collectors.sqs.receiving import Receiver
@@ -32,7 +33,12 @@ class SqsDeadLetters:
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
         if target.name.endswith(".fifo"):
             raise ValueError("A message from a standard queue cannot be sent to a FIFO queue.")
-        return Parcel(message, target.key, message.body)
+        try:
+            return Parcel(
+                message, target.key, celery.bare_body(message.body) or celery.for_resending(message.body).body
+            )
+        except ValueError:  # Not a Celery task.
+            return Parcel(message, target.key, message.body)
 
     def recall(self, batch: Batch, size: int) -> list[Outcome]:
         return [Outcome(Result.UNKNOWN)] * size
@@ -53,11 +59,11 @@ class SqsVisit(Receiver):
             except BrokerError as error:
                 outcomes.update(dict.fromkeys(indexes, _nothing_happened(error)))
                 continue
-            sizes = [messages.size(parcels[index].message) for index in indexes]
+            sizes = [messages.size(parcels[index].message, parcels[index].body) for index in indexes]
             calls += [(url, chunk) for chunk in messages.batches(indexes, sizes)]
 
         def send(call: tuple[str, list[int]]) -> None:
-            entries = {index: messages.entry(parcels[index].message) for index in call[1]}
+            entries = {index: messages.entry(parcels[index].message, parcels[index].body) for index in call[1]}
             outcomes.update(self._call("send_message_batch", call[0], entries, Result.SENT))
 
         side_by_side(send, calls)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from collectors.contract import DeadMessage
+from collectors.formats import celery
 
 # A batch's limits. The size is the one that every region and emulator accepts; a larger message goes alone.
 BATCH_ENTRIES = 10
@@ -14,7 +15,7 @@ T = TypeVar("T")
 
 
 def dead_message(received: Mapping[str, Any], dlq_arn: str) -> DeadMessage:
-    system = received.get("Attributes", {})
+    system, body = received.get("Attributes", {}), received["Body"].encode()
     own = {
         name: {"DataType": value["DataType"], "BinaryValue": base64.b64encode(value["BinaryValue"]).decode()}
         if value["DataType"].startswith("Binary")
@@ -25,19 +26,19 @@ def dead_message(received: Mapping[str, Any], dlq_arn: str) -> DeadMessage:
     origin = system.get("DeadLetterQueueSourceArn", "").removeprefix(dlq_arn.rpartition(":")[0] + ":")
     return DeadMessage(
         ref=received["MessageId"].encode(),
-        body=received["Body"].encode(),
+        body=body,
         attributes={"MessageId": received["MessageId"], "MessageAttributes": own, "Attributes": system},
-        origin=origin.encode() or None,
+        origin=origin.encode() or celery.origin(body),
         sent_at=int(system["SentTimestamp"]) / 1000 if "SentTimestamp" in system else None,
         handle=received["MessageId"],
     )
 
 
-def entry(message: DeadMessage) -> dict[str, Any]:
+def entry(message: DeadMessage, body: bytes) -> dict[str, Any]:
     """A SendMessageBatch entry. It adds nothing: a message may already have all ten attributes."""
     stored = message.attributes or {}
     system = stored.get("Attributes", {})
-    built: dict[str, Any] = {"MessageBody": message.body.decode()}
+    built: dict[str, Any] = {"MessageBody": body.decode()}
     if own := stored.get("MessageAttributes"):
         built["MessageAttributes"] = {
             name: {**value, "BinaryValue": base64.b64decode(value["BinaryValue"])} if "BinaryValue" in value else value
@@ -50,10 +51,10 @@ def entry(message: DeadMessage) -> dict[str, Any]:
     return built
 
 
-def size(message: DeadMessage) -> int:
+def size(message: DeadMessage, body: bytes) -> int:
     """At least what SQS counts: the body, and each attribute's name, type and value."""
     own = (message.attributes or {}).get("MessageAttributes", {})
-    return len(message.body) + sum(len("".join((name, *value.values())).encode()) for name, value in own.items())
+    return len(body) + sum(len("".join((name, *value.values())).encode()) for name, value in own.items())
 
 
 def batches(items: Sequence[T], sizes: Sequence[int] | None = None) -> Iterator[list[T]]:

@@ -109,8 +109,10 @@ class Receiver:
                 {"Id": str(index), "ReceiptHandle": handle, "VisibilityTimeout": seconds}
                 for index, handle in enumerate(handles)
             ]
-            self._aws.call("sqs", "change_message_visibility_batch", QueueUrl=self.url, Entries=entries)
+            # A failure loses nothing: the messages reappear when their time runs out.
+            with suppress(BrokerError):
+                if time.monotonic() < pointless_at:
+                    self._aws.call("sqs", "change_message_visibility_batch", QueueUrl=self.url, Entries=entries)
 
-        # A failure loses nothing: the messages reappear when their time runs out.
-        with suppress(BrokerError):
-            side_by_side(change, messages.batches(list(self.handles.values())))
+        pointless_at = time.monotonic() + self._hide_for
+        side_by_side(change, messages.batches(list(self.handles.values())))

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 class RuleForm(forms.Form):
     name = forms.CharField(max_length=100)
-    queues = forms.CharField(max_length=500, help_text="A queue's name, in which * stands for anything: orders*")
+    queues = forms.CharField(max_length=500, help_text="Names, in which * stands for anything: orders*, billing")
     metric = forms.ChoiceField(label="Watch", choices=Metric.choices)
     above = forms.CharField(label="Fire above", help_text="A count such as 1,000, or for age a time such as 15m.")
     for_seconds = forms.CharField(

@@ -1,9 +1,9 @@
-import fnmatch
 import re
 from functools import cached_property
 
 from django.db import models
 
+from collectors.names import glob, listed
 from collectors.units import format_duration
 from dashboard import display
 from dashboard.queues.models import Queue
@@ -28,15 +28,14 @@ class Rule(models.Model):
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        # Only * and ? are special, as brackets occur in queue names.
-        return re.compile(fnmatch.translate(self.queues.replace("[", "[[]")), re.IGNORECASE)
+        return glob(self.queues, *listed(self.queues))
 
     def covers(self, queue: Status) -> bool:
         """Dead letters are judged on their DLQ alone, so that each counts once. Nothing else is judged there."""
         if queue.info.is_dlq != (self.metric == Metric.DEAD):
             return False
         match = self._pattern.match
-        return bool(match(queue.info.name) or (queue.feeders and any(match(each.info.name) for each in queue.feeders)))
+        return any(match(each.info.name) or match(each.title) for each in (queue, *queue.feeders))
 
     def text(self, value: float | None) -> str:
         if value is not None and self.metric == Metric.AGE:

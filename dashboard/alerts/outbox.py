@@ -18,6 +18,7 @@ from dashboard.live.hub import publish
 FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 60
 GIVE_UP_SECONDS = 3 * 86400
+RECENT_MAILS = 200
 NOT_CONFIGURED = "No mail server is set. Start Queuewatch with QUEUEWATCH_EMAIL_URL=smtp://HOST:PORT."
 
 
@@ -43,6 +44,8 @@ def deliver(lease: Lease) -> float | None:
                 error = f"The mail could not be addressed to {mail.recipient}: {refusal}"
                 codes = [code for code, _ in getattr(refusal, "recipients", {}).values()]
                 permanent = all(code >= 500 for code in codes)
+            except smtplib.SMTPDataError as refusal:
+                error, permanent = f"The mail to {mail.recipient} was refused: {refusal}", refusal.smtp_code >= 500
             except OSError as failure:
                 error = outage = f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}: {failure}"
             _note(lease, mail, error, permanent=permanent)
@@ -63,7 +66,12 @@ def problem() -> str:
         return NOT_CONFIGURED
     if not all(rules) and not recipients.default():
         return "A rule has no recipient. Name one in the rule, or set QUEUEWATCH_ALERT_TO."
-    return Mail.objects.filter(due_at__isnull=False).exclude(error="").values_list("error", flat=True).first() or ""
+    recent = Mail.objects.order_by("-id").values_list("recipient", "error")[:RECENT_MAILS]
+    latest = dict(reversed(recent))
+    waiting = Mail.objects.filter(due_at__isnull=False).exclude(error="").values_list("error", flat=True).first()
+    in_use = {*recipients.default(), *(recipient for each in rules for recipient in each)}
+    refused = (error for recipient, error in latest.items() if recipient in in_use and error != NOT_CONFIGURED)
+    return waiting or next(filter(None, refused), "")
 
 
 def _send(server: BaseEmailBackend, mail: Mail) -> None:

@@ -17,8 +17,9 @@ FIRING = State(0, "Firing", "bad")
 ERROR = State(1, "Error", "bad")
 PENDING = State(2, "Pending", "warn")
 STALE = State(3, "Stale", "warn")
-OK = State(4, "OK", "good")
-NO_RULE = State(4, "No rule", "plain")
+UNSERVED = State(4, "No consumer", "warn")
+OK = State(5, "OK", "good")
+NO_RULE = State(5, "No rule", "plain")
 
 
 class Standing:
@@ -53,4 +54,6 @@ class Standing:
         states = self._alerts[queue.id].values() if queue.id in self._alerts else ()
         if Alert.State.FIRING in states:
             return FIRING
-        return ERROR if queue.error else PENDING if states else STALE if queue.stale else None
+        if queue.error or states:
+            return ERROR if queue.error else PENDING
+        return STALE if queue.stale else UNSERVED if queue.unserved else None

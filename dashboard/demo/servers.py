@@ -73,8 +73,10 @@ def has_redis() -> bool:
     return shutil.which("redis-server") is not None
 
 
-def redis_server(port: int, folder: Path, *options: str) -> AbstractContextManager[subprocess.Popen[bytes]]:
-    arguments = ["redis-server", "--bind", HOST, "--port", port, "--dir", folder, "--save", "", *options]
+def redis_server(
+    port: int, folder: Path, *options: object, program: str = "redis-server"
+) -> AbstractContextManager[subprocess.Popen[bytes]]:
+    arguments = [program, "--bind", HOST, "--port", port, "--dir", folder, "--save", "", *options]
     return process(arguments, folder / f"redis-{port}.log", port=port)
 
 

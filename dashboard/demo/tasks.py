@@ -6,7 +6,7 @@ import time
 from celery import Celery
 
 app = Celery("shop")
-app.conf.update(task_ignore_result=True, task_acks_late=True, worker_enable_remote_control=False)
+app.conf.update(task_ignore_result=True)
 
 
 def work(**arguments: object) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 from django.db.models import F, Max, QuerySet
@@ -31,30 +31,50 @@ def follow(lease: Lease, dlq: DeadLetters) -> bool:
 
 
 def _append(lease: Lease, dlq: DeadLetters) -> bool:
-    """Add what came after our letters. False if our newest ones are not where they would be had nothing left."""
+    """Add what came after our letters. False if more has changed than arrivals, and losses from the oldest end."""
     newest = list(present(lease.target).order_by("-id").values_list("ref", "size")[: OVERLAP + 1])
     totals = accumulate(size for _, size in newest)
     expected = [bytes(ref) for (ref, size), total in zip(newest, totals, strict=True) if total - size < OVERLAP_BYTES]
     count = Index.objects.get(pk=lease.target).present
-    bookmark = Bookmark(count - len(expected) + 1, expected.pop()) if expected else Bookmark()
-    while page := dlq.after(bookmark):
+    bookmark, left = Bookmark(count - len(expected) + 1, expected.pop()) if expected else Bookmark(), 0
+    while (page := dlq.after(bookmark)) and page.messages:
         lease.check()
-        bookmark, known = bookmark.past(page), min(len(expected), len(page))
-        if any(message.ref != expected.pop() for message in page[:known]):
+        bookmark, left, known = bookmark.past(*page), left + page.left, min(len(expected), len(page.messages))
+        if any(message.ref != expected.pop() for message in page.messages[:known]):
             return False
-        add(lease, page[known:])
-    return page is not None and not expected
+        add(lease, page.messages[known:])
+    if page is None or expected:
+        return False
+    return not (left := left + page.left) or _drop_oldest(lease, dlq, left)
+
+
+def _drop_oldest(lease: Lease, dlq: DeadLetters, left: int) -> bool:
+    """If it is the oldest letters that have left, as in a capped DLQ, record that."""
+    first = dlq.after(Bookmark())
+    oldest = list(present(lease.target).order_by("id").values_list("id", "ref")[: left + OVERLAP])
+    refs = [message.ref for message in first.messages] if first else []
+    for start in range(left, len(oldest)) if refs else ():
+        if all(ours == theirs for (_, ours), theirs in zip(oldest[start:], refs, strict=False)):
+            _gone(lease, [letter_id for letter_id, _ in oldest[:start]])
+            return True
+    return False
 
 
 def _compare(lease: Lease, dlq: DeadLetters) -> bool:
     comparison, bookmark = Comparison(lease), Bookmark()
-    while page := dlq.after(bookmark):
+    while (page := dlq.after(bookmark)) and page.messages:
         lease.check()
-        bookmark = bookmark.past(page)
-        comparison.see(page)
+        bookmark = bookmark.past(*page)
+        comparison.see(page.messages)
     if page is not None:
         comparison.conclude()
     return page is not None
+
+
+def _gone(lease: Lease, letter_ids: Sequence[int]) -> None:
+    for start in range(0, len(letter_ids), LETTERS_PER_WRITE):
+        with lease.writing():
+            leave(lease.target, letter_ids[start : start + LETTERS_PER_WRITE], Letter.State.GONE)
 
 
 class Comparison:
@@ -71,17 +91,10 @@ class Comparison:
         add(self._lease, [message for message, letter in zip(page, matches, strict=True) if letter is None])
 
     def conclude(self) -> None:
-        for ids in self._gone():
-            with self._lease.writing():
-                leave(self._lease.target, ids, Letter.State.GONE)
-
-    def _gone(self) -> Iterator[list[int]]:
-        unseen = self._lookout.unseen()
-        for start in range(0, len(unseen), LETTERS_PER_WRITE):
-            yield unseen[start : start + LETTERS_PER_WRITE]
+        _gone(self._lease, self._lookout.unseen())
         rest = self._known.filter(id__gt=self._lookout.loaded_to).values_list("id", flat=True)
         while ids := list(rest[:LETTERS_PER_WRITE]):
-            yield ids
+            _gone(self._lease, ids)
 
 
 def present(dlq_id: int) -> QuerySet[Letter]:

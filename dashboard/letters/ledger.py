@@ -1,11 +1,11 @@
 """Writes down each batch before the broker sees it, and its outcome after, so that a crash loses nothing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from django.db.models import F, QuerySet
 
-from collectors.contract import Batch, DeadLetters, Outcome, Result
+from collectors.contract import Batch, BrokerError, DeadLetters, Outcome, Result
 from dashboard.jobs.lease import Lease
 from dashboard.letters import indexing
 from dashboard.letters.models import Item, Letter, Operation
@@ -61,11 +61,18 @@ class Ledger:
                     self.settle(ids, State.FAILED, reason)
             self._row.update(open_batch=None, error="")
 
-    def recover(self, dlq: DeadLetters) -> None:
+    def recover(self, dlq: Callable[[], DeadLetters]) -> None:
         """Account for the batch that was open when the last runner stopped."""
-        if opened := self.operation.open_batch:
-            outcomes = dlq.recall(Batch(self.operation.token.hex, self.operation.batch), len(opened["letters"]))
-            self.close(opened["letters"], outcomes, sending=opened["sending"])
+        if not (opened := self.operation.open_batch):
+            return
+        try:
+            outcomes = dlq().recall(Batch(self.operation.token.hex, self.operation.batch), len(opened["letters"]))
+        except BrokerError as error:
+            # Only the broker knows, so wait for it, whatever the error. An operator can end the wait.
+            if not self.operation.cancelled_by:
+                raise BrokerError(str(error)) from None
+            outcomes = [Outcome(Result.UNKNOWN)] * len(opened["letters"])
+        self.close(opened["letters"], outcomes, sending=opened["sending"])
 
     def settle(self, letter_ids: Sequence[int], state: State, reason: str = "") -> None:
         """Give items their final state. Call it in a transaction."""

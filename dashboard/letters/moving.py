@@ -1,12 +1,12 @@
 """Carries out a redrive or a purge: finds the selected letters in the DLQ, and moves them batch by batch."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 from django.db.models import QuerySet
 
-from collectors.contract import BrokerError, DeadLetters, DeadMessage, Outcome, Parcel, Result, Visit
+from collectors.contract import Batch, BrokerError, DeadLetters, DeadMessage, Outcome, Parcel, Result, Visit
 from dashboard.letters import indexing, operations
 from dashboard.letters.ledger import ITEMS_PER_WRITE, Ledger, State
 from dashboard.letters.lookout import Lookout
@@ -101,8 +101,7 @@ class Mover:
             found = sent + self._send(visit, [each for each in found if each[0] not in self._removing])
         if found:
             ids = [letter for letter, _ in found]
-            outcomes = visit.remove(self._ledger.open(ids, sending=False), [message for _, message in found])
-            self._close(ids, outcomes, sending=False)
+            outcomes = self._batch(ids, lambda batch: visit.remove(batch, [each for _, each in found]), sending=False)
             if all(outcome.result is Result.REFUSED for outcome in outcomes):  # Going on would only make duplicates.
                 raise BrokerError(outcomes[0].reason, permanent=True)
 
@@ -124,12 +123,17 @@ class Mover:
                 self._ledger.settle(refused_ids, State.FAILED, reason)
         if not ids:
             return []
-        outcomes = visit.send(self._ledger.open(ids, sending=True), parcels)
-        self._close(ids, outcomes, sending=True)
+        outcomes = self._batch(ids, lambda batch: visit.send(batch, parcels), sending=True)
         results = zip(ids, parcels, outcomes, strict=True)
         return [(letter, parcel.message) for letter, parcel, outcome in results if outcome.result is Result.SENT]
 
-    def _close(self, ids: list[int], outcomes: list[Outcome], *, sending: bool) -> None:
+    def _batch(self, ids: list[int], act: Callable[[Batch], list[Outcome]], *, sending: bool) -> list[Outcome]:
+        try:
+            outcomes = act(self._ledger.open(ids, sending=sending))
+        except BrokerError as error:
+            if error.permanent:  # Any other leaves the batch open, to be recalled.
+                self._ledger.close(ids, [Outcome(Result.AGAIN)] * len(ids), sending=sending)
+            raise
         self._ledger.close(ids, outcomes, sending=sending)
         retries = [outcome for outcome in outcomes if outcome.result in (Result.AGAIN, Result.UNKNOWN)]
         if retries:
@@ -137,6 +141,7 @@ class Mover:
         # With the broker out of reach, each further batch would only add to the possible duplicates.
         if all(outcome.result is Result.UNKNOWN for outcome in outcomes):
             raise BrokerError(self._obstacle)
+        return outcomes
 
     def _pace(self, letters: int) -> None:
         if self._rate:

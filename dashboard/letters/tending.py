@@ -21,7 +21,7 @@ RETRY_SECONDS = 3
 
 
 def tend(lease: Lease) -> float | None:
-    if not Queue.objects.filter(pk=lease.target).exists():
+    if not Queue.objects.filter(pk=lease.target, source__removed=False).exists():
         return None
     queue = status.of_queue(lease.target)
     Index.objects.get_or_create(dlq_id=queue.id)
@@ -57,9 +57,9 @@ def _run(ledger: Ledger, queue: Status) -> None:
         if operation.action == Operation.Action.UNDO:
             _restore(ledger)
         else:
-            dlq = _dead_letters(queue)
-            ledger.recover(dlq)
+            ledger.recover(lambda: _dead_letters(queue))
             ledger.check()
+            dlq = _dead_letters(queue)
             if operation.action == Operation.Action.SCAN:
                 _scan(ledger, dlq)
             else:

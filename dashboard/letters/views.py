@@ -15,7 +15,7 @@ from dashboard.letters.models import Index, Letter, Operation, Payload
 from dashboard.letters.preview import preview
 from dashboard.live.parts import Part, render_page, shows
 from dashboard.paging import Page, whole_number
-from dashboard.queues import sampling, status
+from dashboard.queues import findings, sampling, status
 from dashboard.queues.models import Queue
 from dashboard.queues.totals import TOTALS
 
@@ -39,6 +39,7 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
     return {
         "queue": queue,
         "state": Standing().state(queue),
+        "findings": findings.of(queue),
         "index": index,
         "known": index.present + held,
         "held": held,

@@ -9,7 +9,7 @@ from django.utils import timezone
 from dashboard.alerts.models import Metric
 from dashboard.alerts.standing import Standing
 from dashboard.live.parts import Part
-from dashboard.queues import charts, history, sampling, status
+from dashboard.queues import charts, findings, glimpses, history, sampling, status
 from dashboard.queues.history import DAY, HOUR
 
 RANGES = {"15m": 900, "1h": HOUR, "3h": 3 * HOUR, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "15mo": 456 * DAY}
@@ -28,6 +28,9 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
         "queue": queue,
         "state": standing.state(queue),
         "alerts": standing.alerts(queue),
+        "findings": findings.of(queue),
+        "unknowns": findings.unknowns(queue),
+        **glimpses.context(queue),
         "ranges": RANGES,
         "range": chosen,
         "step": window.step,

@@ -54,6 +54,8 @@ def record(changes: Iterable[tuple[Row | None, Row]], previous_at: float | None,
     points = []
     for before, after in changes:
         peaks = now = _values(after, at)
+        if before and not before.retired and now == _values(before, at) and _oldest_at(before) == _oldest_at(after):
+            continue  # What changed has no history.
         if before and previous_at is not None:
             # What held until now counts towards this stretch's peaks, as no point of its own may say so.
             held = _values(before, previous_at)
@@ -61,11 +63,15 @@ def record(changes: Iterable[tuple[Row | None, Row]], previous_at: float | None,
                 new if old is None or (new is not None and new > old) else old
                 for old, new in zip(held, now, strict=True)
             )
-        reading = after.reading
-        ageing = reading.oldest_by is not None and reading.age_as_of is None and not after.retired
-        oldest_at = int(reading.oldest_by or 0) + 1 if ageing else None
+        oldest_at = _oldest_at(after)
         points += [(after.id, step, int(at) // step * step, *peaks, *now, oldest_at) for step in TIERS]
     sql.insert(Point, ("queue_id", "step", "at", *METRICS, *_LASTS), points, _KEEP_PEAKS)
+
+
+def _oldest_at(row: Row) -> int | None:
+    """Rounded up, so that an age worked out from it never claims too much."""
+    by = row.reading.oldest_by
+    return None if by is None or row.reading.age_as_of is not None or row.retired else int(by) + 1
 
 
 def _values(row: Row, at: float) -> Values:

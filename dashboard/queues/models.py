@@ -7,6 +7,11 @@ from django.db import models
 STALE_AFTER_INTERVALS = 3
 
 
+class _NotRemoved(models.Manager["Source"]):
+    def get_queryset(self) -> models.QuerySet["Source"]:
+        return super().get_queryset().filter(removed=False)
+
+
 class Source(models.Model):
     name = models.CharField(max_length=200, unique=True)
     address = models.CharField(max_length=1000, unique=True)  # The URL without its secrets.
@@ -14,6 +19,7 @@ class Source(models.Model):
     options = models.JSONField(default=dict)
     memory = models.JSONField(default=dict)  # The collector's own, for the next one to start from.
     created_at = models.FloatField(default=time.time)
+    removed = models.BooleanField(default=False)  # It is being deleted, a little at a time.
 
     sampled_at = models.FloatField(null=True)  # The last sample that worked.
     attempted_at = models.FloatField(null=True)
@@ -21,9 +27,14 @@ class Source(models.Model):
     interval = models.FloatField(default=0)  # The longest that the collector means to leave between samples.
     error = models.TextField(default="")
     discovered = models.BooleanField(default=False)  # Whether it has been searched to the end for queues.
+    details = models.JSONField(default=list)  # See collectors.contract.Facts, for the next too.
+    omission = models.TextField(default="")
     revision = models.BigIntegerField(default=0)  # Rises whenever one of its queues' rows is written.
     wanted_at = models.FloatField(default=0)  # Someone asked for a sample that starts after this.
     watched_until = models.FloatField(default=0)
+
+    objects = _NotRemoved()
+    everything = models.Manager["Source"]()
 
     def is_stale(self, now: float) -> bool:
         allowed = STALE_AFTER_INTERVALS * self.interval + (self.sample_seconds or 0)
@@ -43,6 +54,9 @@ class Queue(models.Model):
     dlq_key = models.BinaryField(null=True)
     access = models.CharField(max_length=10)
     note = models.TextField()
+    findings = models.TextField()
+    retention = models.IntegerField(null=True)
+    private = models.TextField()
 
     depth = models.BigIntegerField(null=True)
     in_flight = models.BigIntegerField(null=True)
@@ -51,12 +65,15 @@ class Queue(models.Model):
     oldest_after = models.FloatField(null=True)
     lower_bounds = models.CharField(max_length=100)
     consumers = models.IntegerField(null=True)
+    in_flight_since = models.FloatField(null=True)
+    arrived = models.BigIntegerField(null=True)
     age_as_of = models.FloatField(null=True)
     error = models.TextField()
 
     dead = models.BigIntegerField(null=True)  # A DLQ's messages in any state, plus those that we hold.
     read_at = models.FloatField(null=True)  # Set where it differs from the source's last sample.
     retired = models.BooleanField()  # The source no longer has it.
+    anchors = models.TextField()  # Two earlier readings, as JSON, from which its trend is measured.
     revision = models.BigIntegerField()  # The source's, when this row was last written.
 
     held = models.BigIntegerField(db_default=0)  # Letters whose only copy is ours.
@@ -89,6 +106,15 @@ class Point(models.Model):
     last_age = models.BigIntegerField(null=True)
     last_dead = models.BigIntegerField(null=True)
     oldest_at = models.BigIntegerField(null=True)  # Set where the age goes on growing with the clock.
+
+
+class Glimpse(models.Model):
+    """A look into a queue whose page is open."""
+
+    queue = models.OneToOneField(Queue, models.CASCADE, primary_key=True)
+    at = models.FloatField()
+    peek = models.JSONField(null=True)  # A collectors.contract.Peek. None where looking is not harmless.
+    error = models.TextField(default="")
 
 
 class Gap(models.Model):

@@ -4,13 +4,17 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import orjson
+
 from collectors.contract import QueueInfo, Reading
 from dashboard import sql
 from dashboard.queues.models import Queue, Source
+from dashboard.queues.trend import Anchor
 
 _INFO = len(QueueInfo._fields)
-_COLUMNS = (*QueueInfo._fields, *Reading._fields[1:], "dead", "read_at", "retired")
-_LOWER_BOUNDS = _COLUMNS.index("lower_bounds")
+_COLUMNS = (*QueueInfo._fields, *Reading._fields[1:], "dead", "read_at", "retired", "anchors")
+_TUPLES = (_COLUMNS.index("findings"), _COLUMNS.index("lower_bounds"))
+_JOINER = "\x1e"
 
 Identity = tuple[bytes, bytes]
 
@@ -21,14 +25,22 @@ class Row(NamedTuple):
     dead: int | None = None
     read_at: float | None = None
     retired: bool = False
+    anchors: tuple[Anchor, ...] = ()
 
     @classmethod
-    def of(cls, reading: Reading, queue_id: int = 0, held: int = 0, read_at: float | None = None) -> "Row":
+    def of(
+        cls,
+        reading: Reading,
+        queue_id: int = 0,
+        held: int = 0,
+        read_at: float | None = None,
+        anchors: tuple[Anchor, ...] = (),
+    ) -> "Row":
         dead = None
         if reading.queue.is_dlq and reading.depth is not None:
             # In every state, so that our own scan, which hides messages, never changes the figure.
             dead = reading.depth + (reading.in_flight or 0) + (reading.scheduled or 0) + held
-        return cls(queue_id, reading, dead, read_at)
+        return cls(queue_id, reading, dead, read_at, False, anchors)
 
 
 _copies: dict[int, tuple[float, int, dict[Identity, Row]]] = {}  # source id → its creation time, revision, rows
@@ -60,12 +72,20 @@ def save(source: Source, rows: Sequence[Row]) -> list[Row]:
 
 
 def _values(row: Row) -> Iterable[Any]:
-    values = [*row.reading.queue, *row.reading[1:], *row[2:]]
-    values[_LOWER_BOUNDS] = " ".join(row.reading.lower_bounds)
+    values: list[Any] = [
+        *row.reading.queue,
+        *row.reading[1:],
+        *row[2:-1],
+        orjson.dumps(row.anchors).decode() if row.anchors else "",
+    ]
+    for column in _TUPLES:
+        values[column] = _JOINER.join(values[column])
     return values
 
 
 def _row(stored: Sequence[Any]) -> Row:
-    *values, dead, read_at, retired, queue_id = stored
-    values[_LOWER_BOUNDS] = tuple(values[_LOWER_BOUNDS].split())
-    return Row(queue_id, Reading(QueueInfo(*values[:_INFO]), *values[_INFO:]), dead, read_at, retired)
+    *values, dead, read_at, retired, anchors, queue_id = stored
+    for column in _TUPLES:
+        values[column] = tuple(values[column].split(_JOINER)) if values[column] else ()
+    reading = Reading(QueueInfo(*values[:_INFO]), *values[_INFO:])
+    return Row(queue_id, reading, dead, read_at, retired, tuple(map(tuple, orjson.loads(anchors))) if anchors else ())

@@ -1,45 +1,34 @@
 import time
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
+from django.template.defaultfilters import pluralize
 
-from collectors import COLLECTORS
 from dashboard.live.parts import Part, render_page, shows
+from dashboard.queues import removal, status
 from dashboard.queues import sources as store
-from dashboard.queues import status
 from dashboard.queues.models import Source
+from dashboard.queues.source_forms import NewSourceForm, SourceForm
 from dashboard.queues.totals import TOTALS
 
 
-class UrlInput(forms.TextInput):
-    def format_value(self, value: Any) -> str | None:
-        """A URL that failed is offered again for correction, unless it may hold a password."""
-        return None if set(value or "") & set("@?") else super().format_value(value)
+def _context(query: QueryDict, source_id: int | None = None) -> dict[str, Any]:
+    now, one = time.time(), source_id and get_object_or_404(Source.objects.defer("memory"), pk=source_id)
+    listed = [one] if one else status.all_sources()
+    return {"one": one, "sources": [(each, len(status.of_source(each)), each.is_stale(now)) for each in listed]}
 
 
-class SourceForm(forms.Form):
-    url = forms.CharField(
-        label="Broker URL",
-        help_text=f"Such as {' or '.join(collector.example for collector in COLLECTORS)}.",
-        widget=UrlInput({"autocomplete": "off", "spellcheck": "false", "autofocus": True}),
-    )
-    name = forms.CharField(required=False, help_text="Optional.")
+SOURCES = Part("queues/source_table.html", _context, ("queues",))
 
 
-def _context(query: QueryDict) -> dict[str, Any]:
-    now = time.time()
-    return {"sources": [(each, len(status.of_source(each)), each.is_stale(now)) for each in status.all_sources()]}
-
-
-@shows(totals=TOTALS, part=Part("queues/source_table.html", _context, ("queues",)))
+@shows(totals=TOTALS, part=SOURCES)
 def sources(request: HttpRequest) -> HttpResponse:
-    form = SourceForm(request.POST or None)
+    form = NewSourceForm(request.POST or None)
     if form.is_valid():
         try:
-            store.test(form.cleaned_data["url"])
+            store.try_out(form.cleaned_data["url"])
             store.add(request.user.get_username(), **form.cleaned_data)
             return redirect("overview")
         except store.SourceError as error:
@@ -47,14 +36,36 @@ def sources(request: HttpRequest) -> HttpResponse:
     return render_page(request, "queues/sources.html", {"form": form, "first": not Source.objects.exists()})
 
 
+@shows(totals=TOTALS, part=SOURCES)
+def source(request: HttpRequest, source_id: int) -> HttpResponse:
+    found = get_object_or_404(Source, pk=source_id)
+    form = SourceForm(request.POST or None, found)
+    if form.is_valid():
+        url, name = form.cleaned_data["url"], form.cleaned_data["name"]
+        try:
+            if "test" in request.POST:
+                queues = store.try_out(url or store.url_of(found), form.options)
+                messages.success(
+                    request,
+                    f"It works, and a first look finds {queues:,} queue{pluralize(queues)}. Nothing is saved yet.",
+                )
+            else:
+                store.update(request.user.get_username(), found, url, name, form.options)
+                messages.success(request, f"Saved {found.name}.")
+                return redirect("source", source_id)
+        except store.SourceError as error:
+            messages.error(request, str(error))
+    return render_page(request, "queues/source.html", {"form": form, "source": found})
+
+
 @shows(totals=TOTALS)
 def remove(request: HttpRequest, source_id: int) -> HttpResponse:
-    source = get_object_or_404(Source, pk=source_id)
+    found = get_object_or_404(Source, pk=source_id)
     if request.method != "POST":
-        return render_page(request, "queues/remove_source.html", {"source": source})
+        return render_page(request, "queues/remove_source.html", {"source": found})
     try:
-        store.remove(request.user.get_username(), source)
-        messages.success(request, f"Removed {source.name}.")
+        removal.remove(request.user.get_username(), found)
+        messages.success(request, f"Removed {found.name}.")
     except store.SourceError as error:
-        messages.error(request, f"{source.name} was not removed. {error}")
+        messages.error(request, f"{found.name} was not removed. {error}")
     return redirect("sources")

@@ -1,7 +1,8 @@
-"""Adding and removing sources, and the collector that serves each."""
+"""Adding and changing sources, and the collector that serves each."""
 
 import base64
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import closing
 
@@ -9,13 +10,13 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.db import transaction
 from django.utils.crypto import salted_hmac
 
-from collectors import collector_class, open_collector, tidy_url
+from collectors import Spec, open_collector
 from collectors.contract import BrokerError, Collector
 from dashboard.accounts.audit import audit
-from dashboard.jobs.models import Job, Kind
+from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.live.hub import publish
-from dashboard.queues.models import Queue, Source
+from dashboard.queues.models import Source
 
 MAX_URL = 1000
 MAX_NAME = 200
@@ -30,57 +31,74 @@ class SourceError(Exception):
 
 def draft(url: str, name: str = "", options: Mapping[str, str] | None = None) -> tuple[Source, Collector]:
     """A source that is not saved, and a collector for it."""
-    url, name = tidy_url(url), " ".join(name.split())
+    url, name = url.strip(), " ".join(name.split())
     if len(url) > MAX_URL or len(name) > MAX_NAME:
         raise SourceError(f"A source's URL is limited to {MAX_URL:,} characters, and its name to {MAX_NAME}.")
     if not (url + name).isprintable():
         raise SourceError("The URL or the name has a character that cannot be printed.")
     try:
-        collector = open_collector(url, options)
-        address = collector_class(url).address(url)
+        spec = Spec.of(url, options)
+        collector = open_collector(*spec)
     except ValueError as error:
         raise SourceError(str(error)) from None
-    return Source(name=name or address[:MAX_NAME], address=address, options=dict(options or {})), collector
+    chosen = {option: value for option, value in spec.options.items() if value}
+    return Source(name=name or spec.address[:MAX_NAME], address=spec.address, options=chosen), collector
 
 
-def test(url: str) -> None:
-    _, collector = draft(url)
+def try_out(url: str, options: Mapping[str, str] | None = None) -> int:
+    """Connect and read, storing nothing. Gives the number of queues that a brief look finds."""
+    _, collector = draft(url, "", options)
     with closing(collector):
         try:
             collector.discover()
+            readings = collector.read()
         except BrokerError as error:
             raise SourceError(str(error)) from None
+    if readings and all(reading.error for reading in readings):
+        raise SourceError(readings[0].error)
+    return len(readings)
 
 
 @transaction.atomic
 def add(actor: str, url: str, name: str = "", options: Mapping[str, str] | None = None) -> Source:
     """Adding an address again updates its source, so a new password keeps the history."""
     new, _ = draft(url, name, options)
-    source = Source.objects.filter(address=new.address).first() or new
-    source.name = new.name if name.strip() else source.name
-    source.options = source.options | new.options
-    if Source.objects.filter(name__iexact=source.name).exclude(pk=source.pk).exists():
+    if source := Source.objects.filter(address=new.address).first():
+        return update(actor, source, url, name or source.name, source.options | dict(options or {}) | new.options)
+    return _save(actor, new, url)
+
+
+@transaction.atomic
+def update(actor: str, source: Source, url: str, name: str, options: Mapping[str, str]) -> Source:
+    """Replace its settings. An empty URL keeps the old one."""
+    url = url.strip() or url_of(source)
+    new, _ = draft(url, name, options)
+    source.refresh_from_db()
+    source.name, source.address, source.options = new.name, new.address, new.options
+    return _save(actor, source, url)
+
+
+def _save(actor: str, source: Source, url: str) -> Source:
+    others = Source.objects.exclude(pk=source.pk)
+    if others.filter(name__iexact=source.name).exists():
         raise SourceError(f"Another source is already called “{source.name}”.")
+    if twin := others.filter(address=source.address).first():
+        raise SourceError(f"The source “{twin.name}” already has this address.")
     audit(actor, "source updated" if source.pk else "source added", source.name, address=source.address)
-    source.sealed_url = _cipher().encrypt(tidy_url(url).encode()).decode()
+    source.sealed_url, source.wanted_at = _cipher().encrypt(Spec.of(url).url.encode()).decode(), time.time()
     source.save()
     schedule(Kind.SAMPLE, source.pk)
     publish("queues")
     return source
 
 
-@transaction.atomic
-def remove(actor: str, source: Source) -> None:
-    queues = Queue.objects.filter(source=source)
-    if held := sum(queues.values_list("held", flat=True)):
-        raise SourceError(f"Queuewatch holds the only copy of {held:,} of its letters. Redrive or purge them first.")
-    if queues.filter(operation__state="running").exists():
-        raise SourceError("An operation is running on one of its DLQs. Cancel it, or let it finish.")
-    audit(actor, "source removed", source.name, address=source.address)
-    Job.objects.filter(kind=Kind.DLQ, target__in=queues.values("id")).delete()
-    schedule(Kind.SAMPLE, source.pk)  # Its runner finds it gone, and closes the connection.
-    source.delete()
-    publish("queues")
+def url_of(source: Source) -> str:
+    try:
+        return _cipher().decrypt(source.sealed_url).decode()
+    except InvalidToken:
+        raise SourceError(
+            "Its URL was saved under another secret key. Restore that key, or give the URL again."
+        ) from None
 
 
 def collector_for(source: Source) -> Collector:
@@ -89,13 +107,9 @@ def collector_for(source: Source) -> Collector:
     with _lock:
         if source.pk not in _collectors or _collectors[source.pk][0] != settings:
             try:
-                url = _cipher().decrypt(source.sealed_url).decode()
-            except InvalidToken:
-                raise BrokerError(
-                    "Its URL was saved under another secret key. Restore that key, or add the URL again.",
-                    permanent=True,
-                ) from None
-            _collectors[source.pk] = (settings, open_collector(url, source.options, source.memory))
+                _collectors[source.pk] = (settings, open_collector(url_of(source), source.options, source.memory))
+            except SourceError as error:
+                raise BrokerError(str(error), permanent=True) from None
         return _collectors[source.pk][1]
 
 

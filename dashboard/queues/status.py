@@ -11,6 +11,7 @@ from collectors.contract import QueueInfo, Reading
 from collectors.names import printable
 from dashboard import display
 from dashboard.queues import rows as stored
+from dashboard.queues import trend as trends
 from dashboard.queues.models import Queue, Source
 from dashboard.queues.rows import Row
 
@@ -42,6 +43,7 @@ class Status:
     sampled_at: float | None
     error: str
     stale: bool
+    anchors: tuple[trends.Anchor, ...]
     dlq: "Status | None" = None
     feeders: "tuple[Status, ...]" = ()  # The work queues that link to this DLQ.
 
@@ -70,6 +72,40 @@ class Status:
         return ("≥ " if self.age_is_lower_bound else "~" if about else "") + display.duration(self.age)
 
     @property
+    def in_flight_age(self) -> float | None:
+        """At least."""
+        if self.reading.in_flight_since is None:
+            return 0 if self.reading.in_flight == 0 else None
+        return max(0, (self.sampled_at or 0) - self.reading.in_flight_since)
+
+    @property
+    def unserved(self) -> bool:
+        return bool(self.reading.depth) and self.reading.consumers == 0 and not self.info.is_dlq
+
+    @property
+    def trend(self) -> trends.Trend | None:
+        return trends.measure(self.anchors, self.reading, self.sampled_at or 0)
+
+    @property
+    def drain_seconds(self) -> float | None:
+        """None if it is not draining, or that is not known yet."""
+        if not self.reading.depth:
+            return None if self.reading.depth is None else 0
+        trend = self.trend
+        return self.reading.depth / -trend.growth if trend and trend.growth < 0 else None
+
+    @property
+    def drain_text(self) -> str:
+        if not self.reading.depth or not self.trend or self.info.is_dlq:
+            return ""
+        seconds = self.drain_seconds
+        return "Not draining" if seconds is None else f"Drains in {display.duration(seconds)}"
+
+    @property
+    def consumers_text(self) -> str:
+        return self._count_text("consumers")
+
+    @property
     def depth_text(self) -> str:
         return self._count_text("depth")
 
@@ -85,7 +121,8 @@ class Status:
         return display.count(getattr(self.reading, field), field in self.reading.lower_bounds)
 
     def as_json(self) -> dict[str, Any]:
-        reading = self.reading
+        reading, trend = self.reading, self.trend
+        lower_bounds = [*reading.lower_bounds, *["age_seconds"] * self.age_is_lower_bound]
         return {
             "id": self.id or None,
             "source": self.source.name,
@@ -98,26 +135,34 @@ class Status:
             "depth": reading.depth,
             "in_flight": reading.in_flight,
             "scheduled": reading.scheduled,
-            "age_seconds": None if self.age is None else round(self.age, 3),
+            "age_seconds": _rounded(self.age),
             "age_as_of": display.rfc3339(reading.age_as_of),
+            "in_flight_age_seconds": _rounded(self.in_flight_age),
             "consumers": reading.consumers,
             "dead": self.dead,
-            "lower_bounds": [*reading.lower_bounds, *(["age_seconds"] if self.age_is_lower_bound else [])],
+            "drain_seconds": _rounded(self.drain_seconds),
+            "growth_per_second": _rounded(trend.growth) if trend else None,
+            "arrivals_per_second": _rounded(trend.arriving) if trend else None,
+            "lower_bounds": lower_bounds,
             "sampled_at": display.rfc3339(self.sampled_at),
             "error": self.error or None,
         }
 
 
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 3)
+
+
 def statuses(source: Source, rows: Iterable[Row], stale: bool = False) -> list[Status]:
     found, dlqs = [], {}
-    for queue_id, reading, dead, read_at, retired in rows:
+    for queue_id, reading, dead, read_at, retired, anchors in rows:
         if retired:
             continue
         info, error, at = reading.queue, source.error or reading.error, read_at or source.sampled_at
         if error:
             reading, dead = Reading(info), None
         age, at_most = ages(reading, at or 0)
-        found.append(status := Status(queue_id, source, info, reading, dead, age, at_most, at, error, stale))
+        found.append(status := Status(queue_id, source, info, reading, dead, age, at_most, at, error, stale, anchors))
         if info.is_dlq:
             dlqs[info.key] = status
     feeders: dict[Status, list[Status]] = {}
@@ -157,7 +202,7 @@ def of_sources(sources: Iterable[Source]) -> list[Status]:
 def of_queue(queue_id: int) -> Status:
     """A queue that its source no longer has still has a page, for its history and its letters."""
     queue = Queue.objects.select_related("source").defer("source__memory").filter(pk=queue_id).first()
-    if not queue:
+    if not queue or queue.source.removed:
         raise Http404
     if status := of_source(queue.source).get(queue_id):
         return status

@@ -18,7 +18,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
     queues = status.of_sources(sources)
     work = [queue for queue in queues if not queue.info.is_dlq]
     dlqs = [queue for queue in queues if queue.info.is_dlq]
-    unseen = any(source.error or not source.discovered for source in sources)
+    unseen = any(source.error or source.omission or not source.discovered for source in sources)
     oldest = max((queue for queue in work if queue.age is not None), key=lambda queue: queue.age or 0, default=None)
     return {
         "queues": len(queues),
@@ -28,9 +28,10 @@ def _context(query: QueryDict) -> dict[str, Any]:
         "has_dead": any(dlq.dead for dlq in dlqs),
         "oldest": oldest,
         "oldest_text": _oldest_text(oldest, work, unseen),
-        "firing": Alert.objects.filter(state=Alert.State.FIRING).count(),
+        "firing": Alert.objects.filter(state=Alert.State.FIRING, queue__source__removed=False).count(),
         "failing": [source for source in sources if source.error],
         "stale": [source for source in sources if not source.error and source.is_stale(now)],
+        "partial": [source for source in sources if source.omission],
         "mail_problem": outbox.problem(),
     }
 

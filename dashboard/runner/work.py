@@ -13,7 +13,7 @@ from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.letters import retention, tending
 from dashboard.live.hub import publish
-from dashboard.queues import history, sampling
+from dashboard.queues import glimpses, history, removal, sampling
 
 TIDY_SECONDS = 600
 
@@ -21,6 +21,7 @@ TIDY_SECONDS = 600
 def sample(lease: Lease) -> float | None:
     due_at, source, changed = sampling.sample(lease)
     if source:
+        glimpses.take(lease, source)
         dlqs = [row for row in changed if row.reading.queue.is_dlq]
         publish("queues", *(f"queue:{row.id}" for row in dlqs))
         if to_index := [row.id for row in dlqs if row.reading.queue.access == Access.INDEX]:
@@ -33,6 +34,8 @@ def sample(lease: Lease) -> float | None:
 def tidy(lease: Lease) -> float:
     now = time.time()
     history.prune(now)
+    glimpses.erase(now)
+    removal.forget_retired_queues(now)
     retention.erase(now)
     SessionStore.clear_expired()
     return now + TIDY_SECONDS

@@ -65,12 +65,14 @@ def test_mail_waits_out_an_smtp_outage_in_order(lists, tick, mailbox, admin):
     assert "Alerts are not being mailed" not in admin.get("/").text
 
 
-def test_a_refused_address_does_not_block_the_next(lists, tick, mailbox, admin):
-    rule(recipients=["nobody@example.com", "ops@example.com"])
+@pytest.mark.parametrize("refused", ["nobody@example.com", "unverified@example.com"])
+def test_a_refused_address_does_not_block_the_next(lists, tick, mailbox, admin, refused):
+    rule(queues="pay, jobs", recipients=[refused, "ops@example.com"])
     lists.put("jobs", b"1", b"2", b"3")
     tick()
     assert [mail["To"] for mail in mailbox.mails] == ["ops@example.com"]
     assert "Not sent" in admin.get("/alerts/").text
+    assert refused in admin.get("/").text
 
 
 def test_a_queues_name_cannot_add_a_header_or_markup(lists, tick, mailbox):

@@ -20,7 +20,7 @@ def redrive_first_letter(page, destination):
     expect(page.locator("#letter pre").first).to_contain_text("<b>größe</b> 日本")
     page.locator("#letter").get_by_role("button", name="Redrive").click()
     expect(page.get_by_role("heading", name="Redrive 1 letter?")).to_be_visible()
-    expect(page.locator(".destinations td.name")).to_have_text(destination)
+    expect(page.locator(".destinations td.name a")).to_have_text(destination)
     page.get_by_role("button", name="Redrive 1 letter").click()
     expect(page.locator("#operation-state")).to_have_text("Done")
 
@@ -54,13 +54,13 @@ def test_a_backlog_is_seen_mailed_and_cleared_and_dead_letters_are_redriven(
     for total in (1, 8, 15):
         expect(depth).to_have_text(str(total))
         celery.put("reports", *[b"more"] * 7, priority=3)
-    expect(row(page, "reports").locator(".badge")).to_have_text("Firing")
+    expect(row(page, "reports").locator(".state .badge")).to_have_text("Firing")
     until(lambda: mailbox.mails)
     assert re.match(r"\[Firing\] reports: depth \d+, above 10", mailbox.subjects[0])
 
     with worker(celery.url, tmp_path, "--queues=reports") as kept:
         expect(depth).to_have_text("0")
-        expect(row(page, "reports").locator(".badge")).to_have_text("OK")
+        expect(row(page, "reports").locator(".state .badge")).to_have_text("OK")
         until(lambda: len(kept()) == 22 and len(mailbox.mails) == 2)
         assert page.evaluate("window.neverReloaded")
         page.goto(re.search(r"http://\S+", mailbox.mails[0].get_body("plain").get_content())[0])

@@ -7,12 +7,14 @@ from contextlib import closing
 
 import pytest
 
-from collectors import open_collector
+from collectors import open_collector, why_unknown
 from tests.support.waiting import until
-from tests.support.watching import read
+from tests.support.watching import read, read_once
 
 
-@pytest.fixture(params=["lists", "streams", "celery", "sqs", "sqs_fifo"])
+@pytest.fixture(
+    params=["lists", "streams", "celery", "sqs", "sqs_fifo", "rpush_lists", "valkey_lists", "valkey_streams"]
+)
 def broker(request):
     return request.getfixturevalue(request.param)
 
@@ -77,9 +79,43 @@ def test_watching_changes_nothing(broker, collector):
     broker.put("jobs", b"1", b"2", b"3")
     before = broker.fingerprint()
     for _ in range(3):
-        read(collector)
+        collector.peek(jobs(read(collector)).queue)
     assert broker.fingerprint() == before
     assert broker.take("jobs") == [b"1", b"2", b"3"]
+
+
+def test_each_number_is_given_or_explained(broker, collector):
+    broker.put("jobs", b"1")
+    reading = jobs(read(collector))
+    numbers = {**reading._asdict(), "age": reading.oldest_by, "dead": reading.queue.dlq_key}
+    unknown = {
+        name for name in ("depth", "in_flight", "scheduled", "age", "consumers", "dead") if numbers[name] is None
+    }
+    assert unknown <= why_unknown(broker.kind).keys()
+    assert len(reading.queue.findings) == 1, "It has no DLQ."
+
+
+def test_include_and_exclude_take_a_queues_dlq_with_it(broker):
+    for name in ("shop-orders", "shop-cache", "other"):
+        broker.kill(name, b"dead")
+        broker.put(name, b"x")
+    found = read_once(broker.url, include=" SHOP-* ", exclude="*cache*, nothing")
+    assert {name.removesuffix(".fifo") for name in found} == {"shop-orders", broker.dlq_name("shop-orders")}
+
+
+def test_a_doubtful_name_is_a_dlq_only_once_an_admin_says_so(broker):
+    broker.put("jobs", b"x")
+    broker.put("jobs-failed", b"x")
+    doubtful = jobs(read_once(broker.url), "jobs-failed").queue
+    assert not doubtful.is_dlq
+    readings = read_once(broker.url, dlqs=doubtful.findings[0].splitlines()[1])
+    assert jobs(readings, "jobs-failed").queue.is_dlq
+    assert jobs(readings).queue.dlq_key == doubtful.key
+
+
+def test_an_admin_can_say_that_a_dlq_is_real_work(broker):
+    broker.kill("jobs", b"x")
+    assert not any(reading.queue.is_dlq for reading in read_once(broker.url, not_dlqs="jobs*").values())
 
 
 def test_collectors_import_no_django():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collectors import collector_class, open_collector, tidy_url
+from collectors import Spec, open_collector
 from collectors.units import MAX_SECONDS, format_duration, parse_count, parse_duration
 
 
@@ -15,12 +15,16 @@ from collectors.units import MAX_SECONDS, format_duration, parse_count, parse_du
         (' "REDIS://LocalHost:6379/" ', "redis://localhost:6379/0"),
         ("rediss://user:p%40ss@[::1]:6380/3?password=x", "rediss://[::1]:6380/3"),
         ("unix:///run/redis.sock?db=2&password=x", "unix:///run/redis.sock?db=2"),
+        ("redis+socket:///run/redis.sock?virtual_host=2", "unix:///run/redis.sock?db=2"),
+        ("rediss://host?ssl_cert_reqs=CERT_NONE&interval=1m", "rediss://host:6379/0"),
+        ("sentinel://:pw@b:1,a/main/2?sentinel_password=x", "sentinel://a:26379,b:1/main/2"),
+        ("sentinel://:pw@b:1;sentinel://:pw@a/2?master_name=main", "sentinel://a:26379,b:1/main/2"),
+        ("sqs://us-east-1?prefix=shop-&interval=1m&profile=prod", "sqs://us-east-1?profile=prod&prefix=shop-"),
         ("SQS://EU-West-1/", "sqs://eu-west-1"),
     ],
 )
 def test_an_address_has_one_spelling_and_no_secret(typed, address):
-    url = tidy_url(typed)
-    assert collector_class(url).address(url) == address
+    assert Spec.of(typed).address == address
 
 
 @pytest.mark.parametrize(
@@ -34,6 +38,11 @@ def test_an_address_has_one_spelling_and_no_secret(typed, address):
         ("redis://localhost?hunter2=1", "option"),
         ("sqs://KEY:hunter2@", "REGION"),
         ("sqs://", "REGION"),
+        ("redis://default:1234?hunter2@localhost", "%3F"),
+        ("redis://:hunter2@127.0.0..1", "host name"),
+        ("redis://:hunter2@localhost?socket_timeout=-1", "option"),
+        ("sentinel://:hunter2@/main", "Sentinel URL"),
+        ("sqs://us-east-1?role_arn=hunter2", "arn:aws:iam"),
     ],
 )
 def test_a_bad_url_is_explained_without_its_password(url, cause):

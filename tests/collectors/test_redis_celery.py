@@ -1,4 +1,8 @@
+import json
+import time
 from contextlib import closing
+
+import pytest
 
 from collectors import open_collector
 from tests.support.brokers import CeleryOnRedis
@@ -45,7 +49,7 @@ def test_a_backlog_with_no_worker_is_listed_from_a_fresh_start(celery):
     celery.put("celery", *[b"x"] * 50)
     reading = read_once(celery.url)["celery"]
     assert (reading.depth, reading.in_flight) == (50, 0)
-    assert not reading.consumers
+    assert (reading.consumers, reading.lower_bounds) == (0, ())
 
 
 def test_a_real_workers_empty_queues_are_listed_and_its_countdowns_are_scheduled(celery, tmp_path):
@@ -57,3 +61,102 @@ def test_a_real_workers_empty_queues_are_listed_and_its_countdowns_are_scheduled
         "idle": (0, 0, 0),
         "later": (0, 0, 2),
     }
+
+
+@pytest.mark.parametrize("transport", [{}, {"global_keyprefix": "shop:", "sep": ":"}])
+def test_running_and_reserved_tasks_count_once_each_and_countdowns_are_scheduled(redis_url, tmp_path, transport):
+    options = ["--pool=threads", "--concurrency=2", "--prefetch-multiplier=2", "--hostname=one@test", "--queues=jobs"]
+    with (
+        closing(CeleryOnRedis(redis_url, **transport)) as celery,
+        worker(redis_url, tmp_path, *options, **transport),
+        closing(open_collector(redis_url)) as collector,
+    ):
+        celery.put("jobs", b"x", b"y", countdown=3600)
+        # One runs and is in no key. One runs and is reserved too. How many more are fetched is up to the worker.
+        for task in ["hold", "hold_late", *["hold"] * 8]:
+            celery.app.send_task(task, queue="jobs")
+
+        def settled():
+            reading = read(collector)["jobs"]
+            peek = collector.peek(reading.queue)
+            return (
+                peek.consumers == [("one@test", "2 running")]
+                and reading.depth + reading.in_flight == 10
+                and (reading, peek)
+            )
+
+        reading, peek = until(settled)
+        reserved = celery.client.hlen(transport.get("global_keyprefix", "") + "unacked")
+        assert (reading.in_flight, reading.scheduled, reading.consumers) == (reserved - 2 + 1, 2, 1)
+        assert (reading.lower_bounds, round(time.time() - reading.in_flight_since) < 30) == ((), True)
+        assert {each.task for each in peek.in_flight if each.holder == "one@test"} == {"hold", "hold_late"}
+        assert ("one@test", "Consumes jobs") in collector.facts().details
+        assert list(read(collector)) == ["jobs"]
+
+
+def test_ten_tasks_with_four_held_and_two_countdowns(celery):
+    celery.put("jobs", b"x", b"y", countdown=3600)
+    celery.put("jobs", *[b"x"] * 10)
+    celery.reserve("jobs", 6)
+    reading = read_once(celery.url)["jobs"]
+    assert (reading.depth, reading.in_flight, reading.scheduled) == (6, 4, 2)
+
+
+def test_a_worker_too_busy_to_answer_is_not_taken_for_none(celery, tmp_path):
+    with worker(celery.url, tmp_path, "--pool=solo"):
+        celery.app.send_task("hold")
+        until(lambda: not celery.client.llen("celery"))
+        celery.put("celery", b"x")
+        reading = read_once(celery.url)["celery"]
+    assert (reading.consumers, reading.lower_bounds) == (None, ("in_flight",))
+
+
+@pytest.mark.parametrize("read_only", ["by option", "by ACL"])
+def test_workers_are_not_asked_on_a_read_only_source(celery, restricted, read_only):
+    celery.put("celery", b"x")
+    celery.client.config_resetstat()
+    url = restricted("~* +@read +@transaction") if read_only == "by ACL" else f"{celery.url}?ask_workers=No"
+    reading = read_once(url)["celery"]
+    assert (reading.depth, reading.consumers, reading.lower_bounds) == (1, None, ("in_flight",))
+    assert "cmdstat_publish" not in celery.client.info("commandstats")
+
+
+def test_the_hooks_stamp_makes_the_age_exact(celery):
+    sent_at = round(time.time()) - 120
+    celery.put("celery", b"x", headers={"queuewatch_published_at": sent_at})
+    celery.put("celery", b"y", headers={"queuewatch_published_at": sent_at + 60})
+    with closing(open_collector(celery.url)) as collector:
+        for _ in range(2):
+            reading = read(collector)["celery"]
+            assert reading.oldest_by == reading.oldest_after == sent_at
+
+
+def test_the_separator_and_steps_can_be_given(celery):
+    celery.put("celery", b"x")
+    celery.client.lpush("celery|20", celery.client.lindex("celery", 0))
+    celery.client.delete("_kombu.binding.celery")
+    celery.client.sadd("_kombu.binding.topics", "a.*||celery")
+    readings = read_once(celery.url, celery_separator="|", celery_priority_steps="[0, 10, 20]")
+    assert {name: each.depth for name, each in readings.items()} == {"celery": 2}
+
+
+def test_a_queue_with_no_dlq_shows_the_two_lines(celery):
+    celery.put("celery", b"x")
+    [finding] = read_once(celery.url)["celery"].queue.findings
+    assert finding.splitlines()[1:] == ["import queuewatch_celery", "queuewatch_celery.install(app)"]
+
+
+def test_a_queue_long_idle_and_unserved_is_retired_until_it_is_used_again(celery):
+    celery.put("old", b"x")
+    celery.take("old")
+    with closing(open_collector(celery.url, {}, json.loads('{"celery": {"days": {"old": 1}}}'))) as collector:
+        assert read(collector) == {}
+        celery.put("old", b"x")
+        assert read(collector)["old"].depth == 1
+
+
+def test_a_binding_and_a_stream_of_one_name_are_one_queue(celery):
+    celery.put("events", b"x")
+    celery.take("events")
+    celery.client.xadd("events", {"a": 1})
+    assert depths(celery.url) == [("", "events", "stream", None)]

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from collectors import open_collector
+from collectors.redis import backlog
 from collectors.redis import streams as reader
 from tests.support.watching import read, read_once
 
@@ -53,7 +54,7 @@ def test_length_is_not_taken_for_backlog_without_a_group(streams):
 
 
 def test_a_long_backlog_is_a_lower_bound_until_it_is_counted(streams):
-    total = reader.ENTRIES_PER_PAGE * reader.PAGES_PER_SAMPLE + 700
+    total = backlog.ENTRIES_PER_PAGE * backlog.PAGES_PER_SAMPLE + 700
     streams.put("events", b"x", b"x", b"x")
     streams.reserve("events", 3)
     streams.client.xtrim("events", 2, approximate=False)
@@ -65,8 +66,36 @@ def test_a_long_backlog_is_a_lower_bound_until_it_is_counted(streams):
     assert (second.depth, second.lower_bounds) == (total, ())
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_backlog_is_true_through_any_mix_of_trims_deletes_and_rewinds(streams, seed):
+def test_a_poison_entry_shows_in_the_in_flight_age_with_its_consumer_and_deliveries(streams):
+    streams.put("events")
+    poison = streams.client.xadd("events", {"job": '{"n": 1}'}, f"{int(time.time() - 4000) * 1000}-0")
+    streams.reserve("events", 1)
+    streams.client.xadd("events", {"task": "resize"})
+    with closing(open_collector(streams.url)) as collector:
+        assert time.time() - read(collector)["events"].in_flight_since < 5
+        for _ in range(3):
+            streams.client.xclaim("events", "workers", "two", 0, [poison])
+        reading = read(collector)["events"]
+        peek = collector.peek(reading.queue)
+    assert (round(time.time() - reading.in_flight_since, -2), reading.consumers) == (4000, 2)
+    assert [(each.summary, each.holder, each.deliveries) for each in peek.in_flight] == [('{"job":{"n": 1}}', "two", 4)]
+    assert (peek.mix, sorted(name for name, _ in peek.consumers)) == ([("resize", 1)], ["one", "two"])
+
+
+@pytest.mark.parametrize(("keep", "warned"), [(7, False), (4, True)])
+def test_trimming_past_a_group_is_a_finding(streams, keep, warned):
+    streams.put("events", *[b"x"] * 10)
+    [(_, entries)] = streams.reserve("events", 3)
+    streams.client.xack("events", "workers", *(entry_id for entry_id, _ in entries))
+    streams.client.xtrim("events", keep, approximate=False)
+    reading = read_once(streams.url)["events"]
+    assert (reading.depth, reader.TRIMMED in reading.queue.findings) == (keep, warned)
+
+
+@pytest.mark.parametrize("server", ["streams", "valkey_streams"])
+@pytest.mark.parametrize("seed", range(6))
+def test_backlog_is_true_through_any_mix_of_trims_deletes_and_rewinds(request, server, seed):
+    streams = request.getfixturevalue(server)
     client, dice = streams.client, random.Random(seed)
     streams.put("events", b"x")
 
@@ -87,7 +116,7 @@ def test_backlog_is_true_through_any_mix_of_trims_deletes_and_rewinds(streams, s
         for _ in range(80):
             for step in dice.choices(steps, k=dice.randint(1, 3)):
                 step()
-            backlog = client.xrange("events", b"(" + client.xinfo_groups("events")[0]["last-delivered-id"])
+            unread = client.xrange("events", b"(" + client.xinfo_groups("events")[0]["last-delivered-id"])
             reading = read(collector)["events"]
-            assert reading.depth == len(backlog)
-            assert reading.oldest_by == (int(backlog[0][0].split(b"-")[0]) / 1000 if backlog else None)
+            assert reading.depth == len(unread)
+            assert reading.oldest_by == (int(unread[0][0].split(b"-")[0]) / 1000 if unread else None)

@@ -2,9 +2,10 @@ import time
 from contextlib import closing
 from datetime import UTC, datetime
 
+import boto3
 import pytest
 
-from collectors import open_collector
+from collectors import open_collector, why_unknown
 from collectors.contract import BrokerError
 from tests.support.proxies import aws_error
 from tests.support.watching import read, read_once
@@ -54,7 +55,7 @@ def test_no_datapoint_is_unknown_and_not_zero(sqs):
     sqs.put("jobs", b"x")
     reading = read_once(sqs.url)["jobs"]
     assert reading.oldest_by is None
-    assert "CloudWatch" in reading.queue.note
+    assert "CloudWatch" in why_unknown("sqs")["age"]
 
 
 def test_an_age_from_before_the_queue_drained_is_dropped(sqs):
@@ -102,3 +103,56 @@ def test_a_denied_listing_fails_the_source(sqs, aws):
     aws.fault = lambda *_: aws_error("AccessDenied", 403)
     with pytest.raises(BrokerError, match="AccessDenied"):
         read_once(sqs.url)
+
+
+def test_regions_and_accounts_are_apart(sqs, aws, tmp_path, monkeypatch):
+    # The emulator takes a twelve-digit key for an account's number.
+    (tmp_path / "config").write_text("[profile other]\naws_access_key_id = 111111111111\naws_secret_access_key = dummy")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    sqs.queue("here")
+    boto3.client("sqs", "eu-west-1").create_queue(QueueName="abroad")
+    boto3.Session(profile_name="other").client("sqs").create_queue(QueueName="theirs")
+    assert list(read_once(sqs.url)) == ["here"]
+    assert list(read_once("sqs://eu-west-1")) == ["abroad"]
+    assert list(read_once(f"{sqs.url}?profile=other")) == ["theirs"]
+    with pytest.raises(BrokerError, match=r"profile \(typo\) could not be found"):
+        read_once(sqs.url, profile="typo")
+
+
+def test_an_assumed_role_signs_the_calls(sqs, aws):
+    sqs.queue("jobs")
+    aws.keys.clear()
+    read_once(sqs.url, role_arn="arn:aws:iam::000000000000:role/watcher", external_id="agreed")
+    assume, *calls = aws.keys
+    assert (assume, "dummy" in calls, len(set(calls))) == ("dummy", False, 1)
+
+
+def test_a_prefix_narrows_the_listing_and_keeps_the_dlq(sqs, aws):
+    sqs.kill("shop-jobs", b"x", dlq="graveyard")
+    sqs.queue("other")
+    assert {name: each.depth for name, each in read_once(sqs.url, prefix="shop-").items()} == {
+        "shop-jobs": 0,
+        "graveyard": 1,
+    }
+    assert dict(aws.calls)["ListQueues"]["QueueNamePrefix"] == "shop-"
+
+
+def test_throttling_slows_sampling_until_it_stops(sqs, aws):
+    sqs.put("jobs", b"x")
+    refusals = iter([True])
+    aws.fault = lambda *_: aws_error("RequestThrottled") if next(refusals, False) else None
+    with closing(open_collector(sqs.url)) as collector:
+        assert (read(collector)["jobs"].depth, collector.pace().idle) == (1, 60)
+        read(collector)
+        assert collector.pace().idle == 30
+        details = dict(collector.facts().details)
+    assert details["SQS calls a day"].startswith("About 5,760,")
+    assert details["CloudWatch metrics a day"].startswith("About 288,")
+
+
+def test_celerys_queues_are_recognised_and_its_internals_hidden(sqs):
+    for name in ("shop-celery", "celery_host-celery-pidbox", "celeryev-1234", "plain"):
+        sqs.queue(name)
+    sqs.queue("emails", VisibilityTimeout="1800")
+    hinted = {name: "queuewatch_celery" in each.queue.findings[0] for name, each in read_once(sqs.url).items()}
+    assert hinted == {"shop-celery": True, "emails": True, "plain": False}

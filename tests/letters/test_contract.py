@@ -8,7 +8,7 @@ from dashboard.letters.models import Letter
 from tests.support.watching import tally
 
 
-@pytest.fixture(params=["lists", "celery", "sqs"])
+@pytest.fixture(params=["lists", "celery", "sqs", "rpush_lists", "valkey_lists"])
 def broker(request):
     return request.getfixturevalue(request.param)
 

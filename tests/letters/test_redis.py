@@ -1,14 +1,16 @@
 import json
 import random
+import threading
 import time
 import tracemalloc
 
 import pytest
 
 from collectors.contract import Batch, Result
+from dashboard.demo.servers import free_port
 from dashboard.letters import lookout, operations, retention
 from dashboard.letters.models import Item, Letter, Payload
-from dashboard.queues import sources
+from dashboard.queues import removal, sources
 from tests.support.proxies import RedisProxy
 from tests.support.watching import tally
 
@@ -199,4 +201,54 @@ def test_copies_are_erased_after_seven_days_but_held_letters_never(lists, watch)
     with pytest.raises(operations.OperationError, match="erased"):
         operations.undo("tester", purge)
     with pytest.raises(sources.SourceError, match="only copy of 1"):
-        sources.remove("tester", watched.source)
+        removal.remove("tester", watched.source)
+
+
+def test_a_capped_dlq_that_keeps_filling_is_followed_and_redriven(lists, watch):
+    lists.kill("jobs", *numbered(20_000))
+    watched, stop = watch(lists), threading.Event()
+
+    def fill():
+        for number in range(10**6):
+            lists.client.pipeline().lpush("jobs:dlq", f"late{number}").ltrim("jobs:dlq", 0, 19_999).execute()
+            if stop.wait(0.02):
+                return
+
+    filler = threading.Thread(target=fill)
+    filler.start()
+    try:
+        for _ in range(3):
+            dlq = watched.index("jobs:dlq")
+        assert watched.letters(dlq, "late")
+        redrive = watched.carry_out(watched.preview(dlq, "redrive", "n199"), rate=100)
+    finally:
+        stop.set()
+        filler.join()
+    assert tally(redrive) == ("done", {"done": 100})
+    assert lists.take("jobs") == numbered(20_000)[-100:]
+    watched.index("jobs:dlq")
+    assert [letter.payload.body for letter in watched.letters(dlq)] == lists.take("jobs:dlq")
+
+
+def test_a_purge_whose_last_reply_is_lost_stays_undoable_whatever_follows(lists, watch, redis_port):
+    lists.kill("jobs", b"1", b"2")
+    with RedisProxy(redis_port) as proxy:
+        watched = watch(f"redis://127.0.0.1:{proxy.port}")
+        purge = watched.preview(watched.index("jobs:dlq"), "purge")
+        proxy.lose = lambda request: b"EVAL" in request
+        watched.carry_out(purge)
+    for url in (lists.url.replace("//", "//nobody:wrong@"), f"redis://127.0.0.1:{free_port()}"):
+        sources.update("tester", watched.source, url, "shop", {})
+        assert tally(watched.resume(purge)) == ("running", {})
+    operations.cancel("tester", purge)
+    assert tally(watched.resume(purge)) == ("cancelled", {"done": 2})
+    assert tally(watched.resume(operations.undo("tester", purge))) == ("done", {"done": 2})
+
+
+def test_a_task_returns_at_the_priority_that_the_hook_noted(celery, lists, watch):
+    celery.put("jobs", b"x", headers={"queuewatch": {"v": 1, "origin": "jobs", "priority": 7}})
+    lists.client.lmove("jobs", "jobs.dlq", "RIGHT", "LEFT")
+    watched = watch(celery)
+    watched.carry_out(watched.preview(watched.index("jobs.dlq"), "redrive"))
+    [task] = map(json.loads, lists.take("jobs\x06\x166"))
+    assert (task["properties"]["priority"], "queuewatch" in task["headers"]) == (7, False)

@@ -1,3 +1,6 @@
+import base64
+import json
+
 import pytest
 
 from dashboard.letters import operations
@@ -149,3 +152,32 @@ def test_a_fifo_dlq_is_counted_and_never_received_from(sqs_fifo, aws, watch):
         operations.scan("tester", dlq)
     assert dlq.dead == 1
     assert "ReceiveMessage" not in dict(aws.calls)
+
+
+def test_a_celery_task_shows_its_name_and_arguments_and_returns_to_where_the_hook_says(sqs, celery, watch):
+    death = {
+        "v": 1,
+        "origin": "jobs",
+        "priority": None,
+        "error_class": "KeyError",
+        "error": "'x'",
+        "failed_at": 1798761600,
+    }
+    celery.put("jobs", b"order 4711", headers={"queuewatch": death})
+    sqs.queue("jobs")
+    sqs.put("jobs-dlq", base64.b64encode(envelope := celery.client.rpop("jobs")))
+    watched = watch(sqs)
+    dlq = watched.index("jobs-dlq")
+    [letter] = watched.letters(dlq, "4711")
+    assert (letter.task, letter.payload.summary, letter.error) == ("keep", "['order 4711']", "KeyError: 'x'")
+    watched.carry_out(watched.preview(dlq, "redrive"))
+    resent = json.loads(base64.b64decode(*sqs.take("jobs")))
+    assert (resent["body"], "queuewatch" in resent["headers"]) == (json.loads(envelope)["body"], False)
+
+
+def test_one_failed_release_does_not_leave_the_rest_hidden(sqs, aws, watch):
+    sqs.options = {"hide_for": "60s"}
+    sqs.kill("jobs", *[b"x"] * 500)
+    aws.fault = once("ChangeMessageVisibilityBatch", lambda *_: aws_error("InvalidParameterValue"))
+    watch(sqs).index(DLQ)
+    assert sqs.attributes(DLQ)["ApproximateNumberOfMessages"] == "490"

@@ -4,8 +4,11 @@ import pytest
 
 from dashboard.alerts.models import Rule
 from dashboard.demo.servers import free_port
+from dashboard.jobs.models import Kind
+from dashboard.letters.models import Item, Payload
 from dashboard.queues.detail import RANGES
 from dashboard.queues.models import Source
+from tests.support.watching import run_job
 
 
 def names(client, **query):
@@ -91,4 +94,6 @@ def test_removing_a_source_takes_its_queues_and_letters(lists, watch, admin):
     watched.preview(dlq, "purge")
     assert "Removed" in admin.post(f"/sources/{watched.source.pk}/remove/", follow=True).text
     assert admin.get(f"/queues/{dlq.id}/").status_code == 404
+    run_job(Kind.SAMPLE, watched.source.pk)
+    assert (Source.everything.count(), Payload.objects.count(), Item.objects.count()) == (0, 0, 0)
     assert lists.take("jobs:dlq") == [b"x"]

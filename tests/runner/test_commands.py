@@ -55,6 +55,9 @@ def test_status_of_saved_sources_is_fresh_with_or_without_a_server(product, list
     queue = product.status()["jobs"]
     assert (queue["depth"], queue["source"], queue["id"]) == (2, "shop", product.queue_id("jobs"))
     assert product.sql("SELECT sampled_at FROM queues_source") > started
+    assert product.run("source", "edit", "shop", "--set", "interval=", "--set", "exclude=j*").returncode == 0
+    assert product.run("source", "list").stdout.split() == ["shop", lists.url, "exclude=j*"]
+    assert product.run("source", "test", "shop").stdout.endswith(": 0\n")
     assert product.run("source", "remove", "SHOP").returncode == 0
 
 

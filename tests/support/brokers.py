@@ -40,6 +40,16 @@ class RedisLists:
         return {key: self.client.dump(key) for key in self.client.scan_iter()}
 
 
+class RpushLists(RedisLists):
+    options = {"rpush": "*"}
+
+    def put(self, name, *bodies):
+        self.client.rpush(name, *bodies)
+
+    def take(self, name):
+        return self.client.lpop(name, 10**7) or []
+
+
 class RedisStreams(RedisLists):
     kind = "stream"
 

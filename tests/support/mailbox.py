@@ -6,7 +6,7 @@ from dashboard.demo.servers import HOST, free_port
 
 
 class Mailbox:
-    """A real SMTP server. It refuses any address that starts with "nobody"."""
+    """A real SMTP server. It refuses any address that starts with "nobody" or "unverified"."""
 
     def __init__(self):
         self.port = free_port()
@@ -34,5 +34,7 @@ class Mailbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if envelope.rcpt_tos[0].startswith("unverified"):
+            return "554 Address is not verified"
         self.mails.append(message_from_bytes(envelope.content, policy=policy.default))
         return "250 OK"

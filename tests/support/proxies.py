@@ -39,6 +39,7 @@ class SqsProxy(_Running, ThreadingHTTPServer):
         self.upstream = upstream
         self.fault = None
         self.calls = []
+        self.keys = []  # The access key that signed each call.
 
     def handle_error(self, *_):
         pass  # A client that was killed mid-call.
@@ -52,6 +53,7 @@ class _SqsHandler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         action = self.headers.get("X-Amz-Target", self.path).replace("/", ".").rpartition(".")[2]
         request = json.loads(body) if "json" in self.headers["Content-Type"] else None
+        self.server.keys.append(self.headers["Authorization"].partition("Credential=")[2].partition("/")[0])
         self.server.calls.append((action, request))
 
         def forward(changed=None):

@@ -1,7 +1,9 @@
 """A real Celery worker's app. Its task appends its argument to the file that KEPT names."""
 
+import json
 import os
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from dashboard.demo import servers
 from tests.support.waiting import until
 
 app = Celery()
+app.conf.broker_transport_options = json.loads(os.environ.get("TRANSPORT_OPTIONS", "{}"))
 
 
 @app.task(name="keep")
@@ -19,8 +22,16 @@ def keep(text):
         file.write(text + "\n")
 
 
+@app.task(name="hold")
+def hold():
+    time.sleep(600)
+
+
+app.task(name="hold_late", acks_late=True)(hold.run)
+
+
 @contextmanager
-def worker(url, folder, *options):
+def worker(url, folder, *options, **transport_options):
     """Gives a function that lists what the worker has kept."""
     kept, log = folder / "kept.txt", folder / "worker.log"
     kept.touch()
@@ -31,10 +42,12 @@ def worker(url, folder, *options):
         "KEPT": str(kept),
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }
+    environment["TRANSPORT_OPTIONS"] = json.dumps(transport_options)
     del environment["DJANGO_SETTINGS_MODULE"]
     quick = ["--without-mingle", "--without-gossip", "--loglevel=INFO", "--concurrency=1"]
     with servers.process(
         [sys.executable, "-m", "celery", "-A", __name__, "worker", *quick, *options], log, environment
-    ):
+    ) as process:
         until(lambda: " ready." in log.read_text())
         yield lambda: kept.read_text().splitlines()
+        process.kill()  # It would wait for a held task.

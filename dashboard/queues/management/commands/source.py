@@ -5,46 +5,75 @@ from django.core.management import CommandError, CommandParser
 from collectors import COLLECTORS
 from dashboard import command, storage
 from dashboard.accounts.audit import COMMAND_LINE
-from dashboard.queues import sources, status
+from dashboard.jobs.lease import Lease
+from dashboard.jobs.models import Kind
+from dashboard.queues import removal, sampling, sources, status
 from dashboard.queues.models import Source
 
 
 class Command(command.Command):
-    help = "Add, list or remove the brokers to watch."
+    help = "Add, list, test, edit or remove the brokers to watch."
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         add = actions.add_parser("add", help="save a source, or update the one at the same address")
-        add.add_argument("name", metavar="NAME")
-        add.add_argument("url", metavar="URL", help=" or ".join(collector.example for collector in COLLECTORS))
-        known = "; ".join(
-            f"{collector.schemes[0]}: " + ", ".join(f"{option.name}={option.default}" for option in collector.options)
-            for collector in COLLECTORS
-        )
-        add.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=f"defaults are {known}")
         actions.add_parser("list", help="show the saved sources")
-        actions.add_parser("remove", help="forget a source, with its history and letters").add_argument(
-            "name", metavar="NAME"
+        test = actions.add_parser("test", help="connect to a source, and say what is wrong if anything is")
+        edit = actions.add_parser("edit", help="change a source, keeping its history")
+        remove = actions.add_parser("remove", help="forget a source, with its history and letters")
+        for action in (add, test, edit, remove):
+            action.add_argument("name", metavar="NAME")
+        add.add_argument("url", metavar="URL", help=" or ".join(collector.example for collector in COLLECTORS))
+        edit.add_argument("--url", default="")
+        edit.add_argument("--rename", default="", metavar="NAME")
+        known = "; ".join(
+            f"{each.schemes[0]}: {', '.join(option.name for option in each.options)}" for each in COLLECTORS
         )
+        for action in (add, edit):
+            action.add_argument(
+                "--set", action="append", default=[], metavar="KEY=VALUE", help=f"an empty value resets one. {known}"
+            )
 
     def handle(self, *, action: str, **options: Any) -> None:
         storage.prepare()
         try:
-            if action == "add":
-                source = sources.add(COMMAND_LINE, options["url"], options["name"], dict(map(_option, options["set"])))
-                self.stdout.write(f"Saved {source.name} ({source.address}).")
-            elif action == "remove":
-                found = Source.objects.filter(name__iexact=" ".join(options["name"].split())).first()
-                if not found:
-                    raise CommandError("No source has that name. `queuewatch source list` shows them.")
-                sources.remove(COMMAND_LINE, found)
-                self.stdout.write(f"Removed {found.name}.")
-            else:
-                for source in status.all_sources():
-                    settings = [f"{key}={value}" for key, value in source.options.items()]
-                    self.stdout.write("\t".join([source.name, source.address, *settings]))
+            self.stdout.write(getattr(self, f"_{action}")(options))
         except sources.SourceError as error:
             raise CommandError(error) from None
+
+    def _add(self, options: dict[str, Any]) -> str:
+        source = sources.add(COMMAND_LINE, options["url"], options["name"], dict(map(_option, options["set"])))
+        return f"Saved {source.name} ({source.address})."
+
+    def _list(self, options: dict[str, Any]) -> str:
+        return "\n".join(
+            "\t".join([source.name, source.address, *(f"{key}={value}" for key, value in source.options.items())])
+            for source in status.all_sources()
+        )
+
+    def _test(self, options: dict[str, Any]) -> str:
+        source = _named(options["name"])
+        queues = sources.try_out(sources.url_of(source), source.options)
+        return f"{source.name} works. Queues found at a first look: {queues:,}"
+
+    def _edit(self, options: dict[str, Any]) -> str:
+        source = _named(options["name"])
+        chosen = source.options | dict(map(_option, options["set"]))
+        sources.update(COMMAND_LINE, source, options["url"], options["rename"] or source.name, chosen)
+        return f"Saved {source.name} ({source.address})."
+
+    def _remove(self, options: dict[str, Any]) -> str:
+        source = _named(options["name"])
+        removal.remove(COMMAND_LINE, source)
+        if lease := Lease.claim(Kind.SAMPLE, source.pk):  # No server may be running to delete its letters.
+            lease.run(lambda lease: sampling.sample(lease).due_at)
+        return f"Removed {source.name}."
+
+
+def _named(name: str) -> Source:
+    if not (source := Source.objects.filter(name__iexact=" ".join(name.split())).first()):
+        raise CommandError("No source has that name. `queuewatch source list` shows them.")
+    return source
 
 
 def _option(text: str) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from dashboard.queues import sampling, sources, status
 from dashboard.queues.models import Source
 from dashboard.queues.rows import Row
 from dashboard.queues.status import Status
-from dashboard.runner import threads, work
+from dashboard.runner import threads
 
 Sample = tuple[Source, list[Status]]
 
@@ -79,7 +79,8 @@ def _sample_saved(source: Source) -> Sample:
         sampling.request_sample(source.pk)
         while (source.attempted_at or 0) < asked_at or not (source.discovered or source.error):
             if time.time() >= asked_at + patience and (lease := Lease.claim(Kind.SAMPLE, source.pk)):
-                lease.run(work.sample)
+                # Alerts are left to the server, whose settings their mails need.
+                lease.run(lambda lease: sampling.sample(lease).due_at)
             else:
                 time.sleep(0.02)
             source.refresh_from_db()

@@ -1,0 +1,112 @@
+"""An in-memory SQS that takes 20 ms a call. The emulator is too slow to time anything against.
+
+Run as `python -m benchmarks.slow_sqs PORT`.
+"""
+
+import asyncio
+import sys
+import uuid
+from collections import deque
+from hashlib import md5
+
+import orjson
+import uvicorn
+
+from dashboard.demo.servers import HOST
+
+LATENCY = 0.02
+
+
+class Fake:
+    def __init__(self):
+        self.queues = {}
+
+    def _queue(self, request):
+        return self.queues[request["QueueUrl"].rpartition("/")[2]]
+
+    def GetQueueUrl(self, request):
+        return {"QueueUrl": f"http://{HOST}/000000000000/{request['QueueName']}"}
+
+    def Fill(self, request):
+        """Not SQS's: makes queues at once, each with its attributes, bodies and their source."""
+        for name, (attributes, bodies, source) in request.items():
+            arn = "arn:aws:sqs:us-east-1:000000000000:"
+            system = {"DeadLetterQueueSourceArn": arn + source} if source else {}
+            waiting = deque(self._message(body, system) for body in bodies)
+            self.queues[name] = {"attributes": {"QueueArn": arn + name, **attributes}, "waiting": waiting, "hidden": {}}
+        return {}
+
+    def Bodies(self, request):
+        """Not SQS's either."""
+        return {name: [message["Body"] for message in self.queues[name]["waiting"]] for name in request}
+
+    def _message(self, body, system):
+        identity = uuid.uuid4().hex
+        digest = md5(body.encode()).hexdigest()
+        return {
+            "MessageId": identity,
+            "ReceiptHandle": identity,
+            "Body": body,
+            "MD5OfBody": digest,
+            "Attributes": system,
+        }
+
+    def ListQueues(self, request):
+        start = int(request.get("NextToken", 0))
+        end = start + request["MaxResults"]
+        urls = [self.GetQueueUrl({"QueueName": name})["QueueUrl"] for name in list(self.queues)[start:end]]
+        return {"QueueUrls": urls, **({"NextToken": str(end)} if end < len(self.queues) else {})}
+
+    def GetQueueAttributes(self, request):
+        queue = self._queue(request)
+        counts = {"": len(queue["waiting"]), "NotVisible": len(queue["hidden"]), "Delayed": 0}
+        return {
+            "Attributes": queue["attributes"] | {f"ApproximateNumberOfMessages{k}": str(n) for k, n in counts.items()}
+        }
+
+    def GetMetricData(self, request):
+        return {"MetricDataResults": []}
+
+    def ReceiveMessage(self, request):
+        queue = self._queue(request)
+        messages = [queue["waiting"].popleft() for _ in range(min(10, len(queue["waiting"])))]
+        queue["hidden"].update((message["ReceiptHandle"], message) for message in messages)
+        return {"Messages": messages}
+
+    def _each(self, request, act):
+        for entry in request["Entries"]:
+            act(self._queue(request), entry)
+        return {"Successful": [{"Id": entry["Id"]} for entry in request["Entries"]], "Failed": []}
+
+    def SendMessageBatch(self, request):
+        return self._each(
+            request, lambda queue, entry: queue["waiting"].append(self._message(entry["MessageBody"], {}))
+        )
+
+    def DeleteMessageBatch(self, request):
+        return self._each(request, lambda queue, entry: queue["hidden"].pop(entry["ReceiptHandle"]))
+
+    def ChangeMessageVisibilityBatch(self, request):
+        def change(queue, entry):
+            if not entry["VisibilityTimeout"]:
+                queue["waiting"].append(queue["hidden"].pop(entry["ReceiptHandle"]))
+
+        return self._each(request, change)
+
+    async def serve(self, scope, receive, send):
+        body, more = b"", True
+        while more:
+            part = await receive()
+            body, more = body + part.get("body", b""), part.get("more_body")
+        if target := dict(scope["headers"]).get(b"x-amz-target"):
+            answer = orjson.dumps(getattr(self, target.decode().rpartition(".")[2])(orjson.loads(body)))
+        else:
+            answer = b"\xa1\x71MetricDataResults\x80"  # CloudWatch, in CBOR: no datapoints.
+        await asyncio.sleep(LATENCY)
+        headers = [(b"content-length", b"%d" % len(answer)), (b"smithy-protocol", b"rpc-v2-cbor")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": answer})
+
+
+if __name__ == "__main__":
+    uvicorn.run(Fake().serve, host=HOST, port=int(sys.argv[1]), interface="asgi3", lifespan="off", log_level="warning")

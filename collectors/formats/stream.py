@@ -1,0 +1,44 @@
+"""A stream entry as one payload: its fields and values in order, repeats included, in Redis's own array encoding."""
+
+from collections.abc import Sequence
+
+import orjson
+from hiredis import Reader, pack_command
+
+MARK = b"\0stream\0"
+
+
+def join(values: Sequence[bytes]) -> bytes:
+    packed: bytes = pack_command(tuple(values))  # type: ignore[arg-type]
+    return MARK + packed
+
+
+def split(body: bytes) -> list[bytes] | None:
+    """None if it is not a stream entry."""
+    if not body.startswith(MARK):
+        return None
+    reader = Reader()
+    reader.feed(body, len(MARK))
+    try:
+        values = reader.gets()
+    except Exception:  # hiredis has an error class for each kind of nonsense.
+        return None
+    is_entry = isinstance(values, list) and values and len(values) % 2 == 0
+    return values if is_entry and all(isinstance(value, bytes) for value in values) else None
+
+
+def as_json(values: Sequence[bytes]) -> bytes:
+    """To show. A value that is itself a JSON object or array appears as that."""
+    members = [_string(name) + b":" + _value(value) for name, value in zip(values[::2], values[1::2], strict=True)]
+    return b"{" + b",".join(members) + b"}"
+
+
+def _string(raw: bytes) -> bytes:
+    return orjson.dumps(raw.decode(errors="backslashreplace"))
+
+
+def _value(raw: bytes) -> bytes:
+    try:
+        return raw if raw[:1] in b"{[" and orjson.loads(raw) is not None else _string(raw)
+    except orjson.JSONDecodeError:
+        return _string(raw)
