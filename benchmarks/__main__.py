@@ -1,13 +1,14 @@
 import argparse
 import os
 import sys
+from functools import partial
 
 import django
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 
-from benchmarks import pages, reading  # noqa: E402
+from benchmarks import letters, pages, reading  # noqa: E402
 
 # Each benchmark, and the size at which its target is set.
 BENCHMARKS = {
@@ -16,6 +17,10 @@ BENCHMARKS = {
     "sqs": (reading.sqs, 1000),
     "overview": (pages.overview, 1000),
     "pixels": (pages.pixels, 10),
+    **{f"{kind}-dlq": (partial(letters.in_redis, kind), 100_000) for kind in ("list", "stream", "celery")},
+    "sqs-dlq": (letters.in_sqs, 10_000),
+    "fifo-dlq": (partial(letters.in_sqs, suffix=".fifo"), 10_000),
+    "deep-dlq": (letters.deep_selection, 1_000_000),
 }
 
 parser = argparse.ArgumentParser(prog="./run bench", description="Exits 1 if a row is short of its target.")

@@ -1,6 +1,6 @@
 """An in-memory SQS that takes 20 ms a call. The emulator is too slow to time anything against.
 
-Run as `python -m benchmarks.slow_sqs PORT`.
+It locks no FIFO group, so it shows only our side of a FIFO queue's cost. Run as `python -m benchmarks.slow_sqs PORT`.
 """
 
 import asyncio
@@ -32,7 +32,8 @@ class Fake:
         for name, (attributes, bodies, source) in request.items():
             arn = "arn:aws:sqs:us-east-1:000000000000:"
             system = {"DeadLetterQueueSourceArn": arn + source} if source else {}
-            waiting = deque(self._message(body, system) for body in bodies)
+            groups = ({"MessageGroupId": str(n % 100)} if name.endswith(".fifo") else {} for n in range(len(bodies)))
+            waiting = deque(self._message(body, system | group) for body, group in zip(bodies, groups, strict=True))
             self.queues[name] = {"attributes": {"QueueArn": arn + name, **attributes}, "waiting": waiting, "hidden": {}}
         return {}
 
@@ -63,9 +64,6 @@ class Fake:
         return {
             "Attributes": queue["attributes"] | {f"ApproximateNumberOfMessages{k}": str(n) for k, n in counts.items()}
         }
-
-    def GetMetricData(self, request):
-        return {"MetricDataResults": []}
 
     def ReceiveMessage(self, request):
         queue = self._queue(request)

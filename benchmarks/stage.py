@@ -28,7 +28,7 @@ def fresh_redis():
 @contextmanager
 def queuewatch(url, folder):
     with Product(folder) as product:
-        product.serve(url)
+        product.serve(*filter(None, [url]))
         product.create_admin()
         yield product
 

@@ -20,9 +20,11 @@ class BrokerError(Exception):
 class Access(StrEnum):
     """How a DLQ's messages can be read."""
 
-    NONE = ""
+    NONE = ""  # Not a DLQ.
     INDEX = "index"  # Reading is harmless, so it happens in the background.
     SCAN = "scan"  # Reading hides messages from others for a while, so an operator must ask.
+    PARTIAL = "partial"  # The same, and only some can be seen. The rest must be held.
+    HOLD = "hold"  # None can be seen safely without being held.
 
 
 class QueueInfo(NamedTuple):
@@ -112,6 +114,8 @@ class DeadMessage(NamedTuple):
     origin: bytes | None = None  # The key of the queue it died in.
     sent_at: float | None = None
     handle: Any = None  # Locates it during one visit. None for our own copy of a message that has left the DLQ.
+    died_at: float | None = None  # This and the next are what the broker says. The payload may say so too.
+    error: str = ""
 
 
 class Parcel(NamedTuple):
@@ -161,6 +165,7 @@ class Visit(Protocol):
     """One pass over a DLQ. When it ends, whatever was not removed is as it was."""
 
     complete: bool  # Whether `pages` ended because it had shown everything.
+    batch_limit: int  # How many messages of the current page one batch may have.
 
     def pages(self) -> Iterator[list[DeadMessage]]:
         """Each message once, oldest first where the broker has an order. An empty page means "still looking"."""
@@ -173,11 +178,15 @@ class Visit(Protocol):
 
 
 class DeadLetters(Protocol):
-    """One DLQ whose `access` is not NONE."""
+    """One DLQ."""
 
-    exactly_once: bool
+    refs_repeat: bool  # Whether two messages can have the same ref.
 
-    def visit(self) -> AbstractContextManager[Visit]: ...
+    def is_exactly_once(self, targets: Collection[QueueInfo]) -> bool:
+        """Whether each message can be moved to these in one step. Touches no network."""
+
+    def visit(self, *, exactly_once: bool = False, taking: int | None = None) -> AbstractContextManager[Visit]:
+        """A visit that is `taking` shows at most that many, and the caller removes each page before the next."""
 
     def after(self, bookmark: Bookmark) -> Page | None:
         """The next messages, and none at the end. None if the bookmark cannot be found, or the DLQ has no order."""
@@ -186,7 +195,7 @@ class DeadLetters(Protocol):
         """Change only what the destination's format requires. Raises ValueError, with a reason, if it cannot go."""
 
     def recall(self, batch: Batch, size: int) -> list[Outcome]:
-        """What became of a batch whose answer was lost. One that never ran must not run later."""
+        """What became of an exactly-once batch whose answer was lost. One that never ran must not run later."""
 
 
 class Collector(Protocol):

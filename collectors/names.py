@@ -43,7 +43,12 @@ NAMING_OPTIONS = (
     Option("include", "*", parse_globs, "Watch only these queues, and their DLQs: orders*, billing"),
     Option("exclude", "", parse_globs, "Leave these queues out: cache:*"),
     Option("dlqs", "", _parse_links, "More DLQs, each with its queue if it has one: jobs:failed=jobs, lambda-errors"),
-    Option("not_dlqs", "", parse_globs, "Queues that are real work, although they are named like DLQs."),
+    Option(
+        "not_dlqs",
+        "",
+        parse_globs,
+        "Queues that are real work, although they are named like a DLQ or a :processing list.",
+    ),
 )
 
 

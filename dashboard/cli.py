@@ -7,7 +7,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
-COMMANDS = ("serve", "demo", "status", "source", "user")
+COMMANDS = ("serve", "demo", "status", "dlq", "source", "user")
 
 
 def main() -> None:

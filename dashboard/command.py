@@ -1,8 +1,10 @@
 import sys
+from collections.abc import Container, Sequence
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 from django.db import DatabaseError
+from rich.cells import cell_len
 
 
 class Command(BaseCommand):
@@ -22,3 +24,14 @@ class Command(BaseCommand):
         except (CommandError, DatabaseError, OSError) as error:
             self.stderr.write(f"queuewatch: {error}")
             sys.exit(1)
+
+
+def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
+    """In columns, of which those numbered in `right` are aligned that way."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def pad(column: int, cell: str) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return space + cell if column in right else cell + space
+
+    return "\n".join("  ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in rows)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from django import template
 from django.utils import timezone
 
+from collectors.formats.secrets import mask
 from collectors.units import format_duration
 
 register = template.Library()
@@ -38,6 +39,9 @@ def exact_duration(seconds: float) -> str:
 def when(at: float | None, pattern: str = "%b %-d, %H:%M:%S") -> str:
     """In the viewer's zone."""
     return UNKNOWN if at is None else datetime.fromtimestamp(at, timezone.get_current_timezone()).strftime(pattern)
+
+
+register.filter("masked", mask)
 
 
 def rfc3339(at: float | None) -> str | None:

@@ -30,3 +30,10 @@ def select(statement: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
         cursor.execute(statement, parameters)
         rows: list[tuple[Any, ...]] = cursor.fetchall()
     return rows
+
+
+def among(column: str, ids: Sequence[int]) -> str:
+    """A condition for one or more distinct ids. Most batches are an unbroken run, which is far quicker as a range."""
+    if (last := max(ids)) - (first := min(ids)) + 1 == len(ids):
+        return f"{column} BETWEEN {first:d} AND {last:d}"
+    return f"{column} IN ({','.join(f'{each:d}' for each in ids)})"

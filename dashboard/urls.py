@@ -3,7 +3,7 @@ from django.urls import path
 
 from dashboard.accounts import views as accounts
 from dashboard.alerts import views as alerts
-from dashboard.letters import operation_views
+from dashboard.letters import letter_views, operation_views
 from dashboard.letters import views as letters
 from dashboard.queues import source_views
 from dashboard.queues import views as queues
@@ -15,8 +15,12 @@ urlpatterns = [
     path("queues/<int:queue_id>/letters/", letters.letters, name="letters"),
     path("queues/<int:queue_id>/scan/", operation_views.scan, name="scan"),
     path("queues/<int:queue_id>/preview/", operation_views.preview, name="preview"),
-    path("letters/<int:letter_id>/raw/", letters.raw, name="raw-letter"),
+    path("queues/<int:queue_id>/export/", letters.export, name="export"),
+    path("letters/<int:letter_id>/raw/", letter_views.raw, name="raw-letter"),
+    path("letters/<int:letter_id>/reveal/", letter_views.reveal, name="reveal"),
+    path("letters/<int:letter_id>/edit/", letter_views.edit, name="edit-letter"),
     path("operations/<int:operation_id>/", operation_views.operation, name="operation"),
+    path("operations/<int:operation_id>/letters/", operation_views.record, name="operation-letters"),
     path("operations/<int:operation_id>/start/", operation_views.start, name="start"),
     path("operations/<int:operation_id>/cancel/", operation_views.cancel, name="cancel"),
     path("operations/<int:operation_id>/undo/", operation_views.undo, name="undo"),

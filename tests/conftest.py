@@ -21,6 +21,10 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=5, help="rounds of tests/runner/test_kills.py")
+
+
 @pytest.fixture(scope="session")
 def redis_port(tmp_path_factory):
     port = servers.free_port()

@@ -2,23 +2,28 @@
 
 import base64
 import json
+import re
 import time
 import uuid
 from typing import Any, NamedTuple, TypeGuard
 
 import orjson
 
-from collectors.formats.description import Description, line, moment
+from collectors.formats import packing
+from collectors.formats.description import LINE_LENGTH, Description, error_line, line, moment
 
 # The two headers that the worker hook writes.
 STAMP = "queuewatch_published_at"
 DEATH = "queuewatch"
-STAMP_BYTES = STAMP.encode()
+HEADER_MARK = b'"queuewatch'  # Both start with it.
 
-NO_DLQ = (
-    "No DLQ is known, and Celery drops a task that fails. These two lines in your app give it one at its first death:"
+HOOK_ADVICE = (
+    "Celery drops a task that fails. These two lines in your app give it a DLQ at its first death:"
     "\nimport queuewatch_celery\nqueuewatch_celery.install(app)"
 )
+CHORD_CAUTION = "may belong to a chord. It runs again, but a chord that has failed never runs its callback."
+
+_CHORD = re.compile(rb'"chord": ?\{')
 
 
 class Resent(NamedTuple):
@@ -50,15 +55,45 @@ def is_envelope(value: Any) -> TypeGuard[dict[str, Any]]:
 def describe(envelope: dict[str, Any]) -> Description:
     headers, death = envelope["headers"], _death(envelope)
     summary = arguments(headers.get("argsrepr"), headers.get("kwargsrepr"))
-    content = summary.encode()
-    # Any other body is shown by the description of it that the producer put in the headers.
-    if envelope.get("content-type") == "application/json" and not headers.get("compression"):
-        try:
-            content = body_of(envelope)
-        except ValueError:
-            content = envelope["body"].encode()
-    error = ": ".join(filter(None, (line(death.get("error_class")), line(death.get("error")))))
-    return Description(line(headers.get("task")), summary, error, moment(death.get("failed_at")), content)
+    try:
+        content = _content(envelope)
+    except ValueError:
+        content = envelope["body"].encode()
+    in_chord = _CHORD.search(content) if content else headers.get("group")
+    content = content or summary.encode()  # A pickle is shown by what its producer wrote of it in the headers.
+    trace = death.get("traceback")
+    return Description(
+        task=line(headers.get("task")),
+        summary=summary or ("" if "task" in headers else line(content[:LINE_LENGTH].decode(errors="backslashreplace"))),
+        error=error_line(death.get("error_class"), death.get("error")),
+        died_at=moment(death.get("failed_at")),
+        content=content,
+        identity=str(headers.get("id") or envelope["body"]).encode(),
+        shape="Celery task",
+        traceback=trace if isinstance(trace, str) else "",
+        caution=CHORD_CAUTION if in_chord else "",
+    )
+
+
+def _content(envelope: dict[str, Any]) -> bytes:
+    """Empty for a serializer that is not safe to open."""
+    kind = envelope.get("content-type")
+    if kind not in (None, "application/json", "application/x-msgpack"):
+        return b""
+    body = packing.decompressed(body_of(envelope))
+    return packing.msgpack_as_json(body) if kind == "application/x-msgpack" else body
+
+
+def with_content(raw: bytes, content: bytes) -> bytes:
+    """The same task with another JSON body. Raises ValueError, with a reason."""
+    envelope, inner = json.loads(unwrapped(raw)), json.loads(content)
+    if not (isinstance(inner, list) and list(map(type, inner)) == [list, dict, dict]):
+        raise ValueError("A Celery task's body must stay a list of three: [[arguments], {keywords}, {workflow}].")
+    envelope["headers"].pop("compression", None)
+    envelope["headers"].update(argsrepr=repr(tuple(inner[0]))[:1024], kwargsrepr=repr(inner[1])[:1024])
+    envelope["properties"]["body_encoding"] = "base64"
+    body = json.dumps({**envelope, "body": base64.b64encode(content).decode()}).encode()
+    return body if unwrapped(raw) is raw else base64.b64encode(body)
 
 
 def arguments(positional: Any, named: Any) -> str:
@@ -71,9 +106,13 @@ def eta(envelope: dict[str, Any]) -> float:
 
 
 def due_at(envelope: dict[str, Any]) -> float | None:
-    """Known only with the hook. For a dead task, it is when it died."""
-    stamp = moment(_death(envelope).get("failed_at")) or moment(envelope["headers"].get(STAMP))
-    return stamp and max(stamp, eta(envelope))
+    """Known only with the hook. For a dead task, it is when it died.
+
+    A task with an ETA says nothing of those behind it: a worker that stops puts such tasks back at the front.
+    """
+    return moment(_death(envelope).get("failed_at")) or (
+        None if eta(envelope) else moment(envelope["headers"].get(STAMP))
+    )
 
 
 def origin(raw: bytes) -> bytes | None:

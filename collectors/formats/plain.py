@@ -2,22 +2,52 @@
 
 from typing import Any
 
-from collectors.formats.description import LINE_LENGTH, Description, line, moment
+import orjson
+
+from collectors.formats.description import LINE_LENGTH, Description, error_line, line, moment
 
 TASK_FIELDS = ("task", "job", "class", "type", "event", "action")
 ERROR_FIELDS = ("error", "last_error", "error_message", "exception", "failure_reason")
+ERROR_CLASS_FIELDS = ("error_class", "error_type")
+TRACEBACK_FIELDS = ("traceback", "stack", "stacktrace", "backtrace", "error_backtrace")
 DEATH_FIELDS = ("failed_at", "died_at")
+MAX_REWRITTEN = 256_000  # A larger payload is recognised again only by its exact bytes.
+SHAPE_FIELDS = 8  # How many field names stand for a payload's shape.
+
+# What a consumer adds or changes when a message dies.
+_VOLATILE = {
+    *(*ERROR_FIELDS, *ERROR_CLASS_FIELDS, *TRACEBACK_FIELDS, *DEATH_FIELDS),
+    *("attempts", "attempt", "retries", "retry_count", "retried_at", "enqueued_at", "original_id"),
+}
 
 
-def describe(body: bytes, value: Any) -> Description:
-    fields = value if isinstance(value, dict) else {}
-    return Description(
-        task=line(_first(fields, TASK_FIELDS)),
-        summary=line(body[: LINE_LENGTH * 4].decode(errors="backslashreplace")),
-        error=line(_first(fields, ERROR_FIELDS)),
-        died_at=moment(_first(fields, DEATH_FIELDS)),
-        content=body,
+def describe(body: bytes, content: bytes, value: Any) -> Description:
+    """`content` is the body out of any compression, and `value` what it parses to."""
+    summary = line(content[:LINE_LENGTH].decode(errors="backslashreplace"))
+    if not isinstance(value, dict):
+        shape = "JSON" if value is not None else "binary data" if "\\x" in summary else "text"
+        return Description("", summary, "", None, content, body, shape)
+    if len(value) == 1 and isinstance(inner := next(iter(value.values())), dict):
+        value = inner  # As in a stream entry with one field, which holds the job.
+    kind, message = _first(value, ERROR_CLASS_FIELDS), _first(value, ERROR_FIELDS)
+    trace = _first(value, TRACEBACK_FIELDS)
+    if isinstance(message, dict):
+        trace = trace or _first(message, TRACEBACK_FIELDS)
+        kind, message = _first(message, ("class", "type", "name", "code")), message.get("message")
+    error, died_at, task = (
+        error_line(kind, message),
+        moment(_first(value, DEATH_FIELDS)),
+        line(_first(value, TASK_FIELDS)),
     )
+    for name in _VOLATILE & value.keys():
+        del value[name]
+    try:
+        identity = orjson.dumps(value, option=orjson.OPT_SORT_KEYS) if len(content) <= MAX_REWRITTEN else body
+    except orjson.JSONEncodeError:  # Nested too deeply.
+        identity = body
+    shape = "" if error else line("{" + ", ".join(sorted(value)[:SHAPE_FIELDS]) + "}")
+    trace = "\n".join(map(str, trace)) if isinstance(trace, list) else trace if isinstance(trace, str) else ""
+    return Description(task, summary, error, died_at, content, identity, shape, trace)
 
 
 def _first(fields: dict[str, Any], names: tuple[str, ...]) -> Any:

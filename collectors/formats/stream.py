@@ -1,10 +1,13 @@
 """A stream entry as one payload: its fields and values in order, repeats included, in Redis's own array encoding."""
 
+import json
+import re
 from collections.abc import Sequence
 
 import orjson
 from hiredis import Reader, pack_command
 
+_NEXT = re.compile(r"\s*[,:]?\s*(?=[^\s}])")
 MARK = b"\0stream\0"
 
 
@@ -31,6 +34,19 @@ def as_json(values: Sequence[bytes]) -> bytes:
     """To show. A value that is itself a JSON object or array appears as that."""
     members = [_string(name) + b":" + _value(value) for name, value in zip(values[::2], values[1::2], strict=True)]
     return b"{" + b",".join(members) + b"}"
+
+
+def from_json(content: bytes) -> list[bytes]:
+    """The reverse of `as_json`. Raises ValueError, with a reason."""
+    # Fields may repeat, and numbers must stay as written, so values are taken from the text one by one.
+    decoder, text, values = json.JSONDecoder(), content.decode().strip(), []
+    if not (isinstance(parsed := json.loads(text), dict) and parsed):
+        raise ValueError("A stream entry must stay a JSON object with at least one field.")
+    at = 1
+    while match := _NEXT.match(text, at):
+        value, at = decoder.raw_decode(text, match.end())
+        values.append((value if isinstance(value, str) else text[match.end() : at]).encode())
+    return values
 
 
 def _string(raw: bytes) -> bytes:

@@ -18,6 +18,7 @@ class App:
     """The Celery queues under one `global_keyprefix`."""
 
     separator: bytes
+    control_exchanges: list[bytes] = field(default_factory=lambda: [b"celery.pidbox"])
     queues: set[bytes] = field(default_factory=set)
     routes: dict[tuple[bytes, bytes], bytes] = field(default_factory=dict)  # (exchange, routing key) → queue
 
@@ -33,13 +34,17 @@ class App:
 def apps(bindings: Mapping[bytes, frozenset[bytes]], separator: bytes = b"") -> dict[bytes, App]:
     """Each key prefix that has bindings, with its queues. The separator is worked out unless it is given."""
     members: dict[bytes, list[tuple[bytes, bytes]]] = {}
+    control: dict[bytes, list[bytes]] = {}
     for key, bound in bindings.items():
         prefix, _, exchange = key.partition(BINDING_MARK)
-        if not exchange.endswith((b".pidbox", b"celeryev")):
+        if exchange.endswith(b".pidbox") and not exchange.startswith(b"reply."):
+            control.setdefault(prefix, []).append(exchange)
+        elif not exchange.endswith((b".pidbox", b"celeryev")):
             members.setdefault(prefix, []).extend((exchange, member) for member in bound)
     found = {}
     for prefix, pairs in members.items():
         app = found[prefix] = App(separator or _separator([member for _, member in pairs]))
+        app.control_exchanges = sorted({*app.control_exchanges, *control.get(prefix, ())})
         for exchange, member in pairs:
             if len(parts := _split(member, app.separator)) == 3:
                 app.queues.add(parts[2])

@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 from collectors.contract import DeadLetters, Facts, Option, Pace, Peek, QueueInfo, Reading
 from collectors.names import NAMING_OPTIONS, Naming, parse_globs, printable
 from collectors.redis import celery, peeking
-from collectors.redis.dead_letters import ListDeadLetters
 from collectors.redis.discovery import MAX_LISTS, Discovery
 from collectors.redis.layout import lay_out, queue_key
 from collectors.redis.link import Link
+from collectors.redis.list_dlq import ListDlq
 from collectors.redis.lists import Lists
 from collectors.redis.node import command
+from collectors.redis.stream_dlq import StreamDlq
 from collectors.redis.streams import Streams
 from collectors.redis.tasks import Tasks
 from collectors.redis.urls import locate
@@ -20,6 +21,7 @@ from collectors.units import parse_interval, parse_yes_no
 
 SHARE_OF_TIME = 0.015  # With discovery's share, this keeps us under 2% of Redis's time.
 EVICTION_CHECK_SECONDS = 60
+ABILITY_CHECK_SECONDS = 3600  # Seldom, as each refusal goes in Redis's ACL log.
 NO_DLQ = "No DLQ is known for it."
 
 
@@ -33,7 +35,8 @@ class RedisCollector:
         Option("watched_interval", "1s", parse_interval, "Time between samples while a page is open."),
         *NAMING_OPTIONS,
         Option("rpush", "", parse_globs, "Lists that are RPUSH in and LPOP out. Others show their way once they move."),
-        Option("ask_workers", "yes", parse_yes_no, "Ask Celery's workers what they consume and run."),
+        Option("lpush", "", parse_globs, "Lists that are LPUSH in and RPOP out, whatever they seem to do."),
+        Option("ask_workers", "yes", parse_yes_no, "Ask Celery's workers what they consume and run, in JSON."),
         Option("celery_prefix", "", str.encode, "Watch only the Celery app with this global_keyprefix."),
         Option("celery_separator", "", str.encode, "Celery's sep, if the one found in its bindings is wrong."),
         Option("celery_priority_steps", "", celery.parse_steps, "Celery's priority_steps, such as 0,3,6,9 or 0-9."),
@@ -66,7 +69,7 @@ class RedisCollector:
     def __init__(self, url: str, options: Mapping[str, Any], memory: Mapping[str, Any]) -> None:
         self._options = options
         self._naming = Naming(options)
-        self._prefixes: Collection[bytes] = ()
+        self._prefixes = {prefix.encode("latin-1") for prefix in memory.get("prefixes", ())}
         self._link = Link(location := locate(url))
         self._side_link = Link(location)  # Apart, so that a redrive or a peek does not count as the cost of sampling.
         self._discovery = Discovery(self._link, self._wanted, memory.get("keys", {}))
@@ -78,13 +81,18 @@ class RedisCollector:
         self._eviction = ""
         self._eviction_checked_at = float("-inf")
         self._ready = False
+        # Remembered, so that a process that has not sampled can still say what a redrive guarantees.
+        self._abilities: dict[str, bool] = memory.get("abilities", {"scripts": True, "cluster": False})
+        self._abilities_checked_at = float("-inf")
 
     def discover(self) -> bool:
         self._discovery.step()
         if self._discovery.complete and not self._ready:  # So that the first readings have their consumers.
             self._arrange()
             self._tasks.ask_workers()
-            self._ready = all(workers.has_asked(wait=0.2) for workers in self._tasks.workers.values())
+            self._ready = self._discovery.complete and all(
+                workers.has_asked(wait=0.2) for workers in self._tasks.workers.values()
+            )
         return self._ready
 
     def read(self, only: Collection[bytes] | None = None) -> list[Reading]:
@@ -93,6 +101,12 @@ class RedisCollector:
         readings = self._tasks.complete(self._lists.read(), self.pace().idle) + self._streams.read()
         if not readings:
             self._link.pipeline([command("PING")])  # With no queue to read, still notice an outage.
+        if time.monotonic() - self._abilities_checked_at > ABILITY_CHECK_SECONDS and any(
+            r.queue.is_dlq for r in readings
+        ):
+            [answer] = self._link.pipeline([command("EVAL", "return 1", 0)])
+            self._abilities = {"scripts": answer == 1, "cluster": self._link.is_cluster}
+            self._abilities_checked_at = time.monotonic()
         self._costs.append(self._link.busy_seconds - before)
         return readings
 
@@ -124,17 +138,24 @@ class RedisCollector:
         return Facts(details, crowded if self._discovery.overflowed else "")
 
     def memory(self) -> Mapping[str, Any]:
-        return {"keys": self._discovery.memory(), "lists": self._lists.memory(), "celery": self._tasks.memory()}
+        return {
+            "keys": self._discovery.memory(),
+            "lists": self._lists.memory(),
+            "celery": self._tasks.memory(),
+            "abilities": self._abilities,
+            "prefixes": sorted(prefix.decode("latin-1") for prefix in self._prefixes),
+        }
 
     def dead_letters(self, dlq: QueueInfo) -> DeadLetters:
-        return ListDeadLetters(self._side_link, dlq, self._naming.work_queue_of(dlq.key) or None)
+        kind = StreamDlq if dlq.kind == "stream" else ListDlq
+        return kind(self._side_link, dlq, self._naming.work_queue_of(dlq.key) or None, **self._abilities)
 
     def close(self) -> None:
         self._link.close()
         self._side_link.close()
 
     def _wanted(self, key: bytes) -> bool:
-        key = queue_key(key)
+        key = queue_key(key, self._naming)
         return self._naming.watches(key, *(key.removeprefix(prefix) for prefix in self._prefixes if prefix))
 
     def _arrange(self) -> None:
@@ -142,7 +163,9 @@ class RedisCollector:
         if self._arranged == (wanted := (found.version, self._check_eviction())):
             return
         apps = celery.apps(found.bindings, options["celery_separator"])
-        self._prefixes = list(apps)
+        if new := apps.keys() - self._prefixes - {b""}:
+            self._prefixes |= new
+            found.reconsider()
         lists, streams = lay_out(
             found.with_role("list"), found.with_role("stream"), apps, self._naming, options["celery_priority_steps"]
         )

@@ -1,141 +1,180 @@
-"""A DLQ that is a list. Reading it is harmless, and each batch moves exactly once."""
+"""What DLQs in Redis have in common. Reading them is harmless.
 
-from collections.abc import Iterator, Sequence
+A batch moves exactly once in one script. Where there can be no script, for want of EVAL or because the keys are in
+different hash slots, each letter is added to its destination and then removed, and so moves at least once.
+"""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from hashlib import sha1
 from importlib.resources import files
+from typing import Any, ClassVar, NamedTuple
 
-from collectors.contract import Batch, Bookmark, DeadMessage, Outcome, Page, Parcel, QueueInfo, Result
-from collectors.formats import celery
+from redis.crc import key_slot
+from redis.exceptions import ResponseError
+
+from collectors.contract import Batch, Bookmark, BrokerError, DeadMessage, Outcome, Page, Parcel, QueueInfo, Result
 from collectors.redis.link import Link
-from collectors.redis.lists import PUSHED_RIGHT
-from collectors.redis.tasks import priority_list
+from collectors.redis.node import checked, is_wrong_type
 
 MAX_PAGE = 1000
+MAX_BATCH = 500  # Keeps a script to a few milliseconds.
+DEAR_BATCH = 200
 PAGE_BYTES = 2_000_000  # Pages start small and grow towards this, as the entries' size is not known beforehand.
-MAX_SHIFT_PAGES = 4  # How far back a bookmark that has moved is looked for.
 JOURNAL_SECONDS = 30 * 86400  # How long after a crash a batch's result can still be recalled.
+WRONG_TYPE = "Its destination is missing, or is not of the DLQ's type."
 
-_MOVE = files(__package__).joinpath("move.lua").read_bytes()
 _OUTCOMES = {
     ord("d"): Outcome(Result.DONE),
     ord("a"): Outcome(Result.AGAIN, "The DLQ keeps changing."),
-    ord("t"): Outcome(Result.REFUSED, "Its destination is not a list."),
+    ord("t"): Outcome(Result.REFUSED, WRONG_TYPE),
 }
 
-# A message, the key to push it to, and the bytes to push if they are not the DLQ's own.
-Move = tuple[DeadMessage, bytes | None, bytes | None]
+Argument = bytes | str | int
 
 
-class ListDeadLetters:
-    exactly_once = True
+class Move(NamedTuple):
+    message: DeadMessage
+    target: int  # Its index among the script's keys, or 0 for none.
+    body: bytes | None  # None for what the DLQ itself has.
 
-    def __init__(self, link: Link, dlq: QueueInfo, origin: bytes | None) -> None:
-        self._link = link
-        self._key = dlq.key
+
+def script(name: str) -> bytes:
+    return b"".join(files(__package__).joinpath(part).read_bytes() for part in ("journal.lua", name))
+
+
+class RedisDlq(ABC):
+    refs_repeat = False
+    SCRIPT: ClassVar[bytes]
+
+    def __init__(self, link: Link, dlq: QueueInfo, origin: bytes | None, *, scripts: bool, cluster: bool) -> None:
+        self.link = link
+        self.info = dlq
         self._origin = origin
-        self._pushed_right = dlq.private == PUSHED_RIGHT
-        self._sides: dict[bytes, str] = {}  # The end at which each destination's producers push.
+        self._scripts = scripts
+        self._cluster = cluster
         self._page_size = 2
         self._fitting = MAX_PAGE  # How many entries of the size last seen make a page.
 
-    def visit(self) -> AbstractContextManager["ListVisit"]:
-        return nullcontext(ListVisit(self))
+    @abstractmethod
+    def after(self, bookmark: Bookmark) -> Page | None: ...
 
-    def after(self, bookmark: Bookmark) -> Page | None:
-        # The page overlaps the last, which shows how far things have moved. A capped DLQ moves with each arrival.
-        passed, entries, reach = bookmark.passed, [], 1
-        if not passed:
-            entries = self._read(0, self._page_size)
-        while passed:
-            start = max(passed - reach, 0)
-            entries = self._read(start, passed + self._page_size)
-            places = reversed(range(min(passed - start, len(entries))))
-            if (at := next((at for at in places if sha1(entries[at]).digest() == bookmark.ref), None)) is not None:
-                passed, entries = start + at + 1, entries[at + 1 :]
-                break
-            if not start or reach >= self._fitting * MAX_SHIFT_PAGES:
-                return None
-            reach *= 8
-        self._page_size = min(self._page_size * 4, self._fitting)
-        messages = [
-            DeadMessage(sha1(entry).digest(), entry, None, self._origin, None, distance)
-            for distance, entry in enumerate(entries, passed)
-        ]
-        return Page(messages, bookmark.passed - passed)
+    @abstractmethod
+    def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel: ...
 
-    def _read(self, start: int, end: int) -> list[bytes]:
-        """By distance from the oldest end."""
-        entries: list[bytes] = self._link.call(
-            "LRANGE", self._key, *((start, end - 1) if self._pushed_right else (-end, -start - 1))
-        )
-        if entries:
-            self._fitting = max(1, min(MAX_PAGE, PAGE_BYTES * len(entries) // (sum(map(len, entries)) + 1)))
-        return entries if self._pushed_right else entries[::-1]
+    @abstractmethod
+    def arguments(self, targets: Sequence[bytes], moves: Sequence[Move], shift: int) -> list[Argument]:
+        """The script's own. `shift` is how many earlier entries have left since these were read."""
 
-    def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
-        if target.kind == "celery":
-            body, priority = celery.for_resending(celery.unwrapped(message.body), target.name)
-            return Parcel(message, priority_list(target, priority), body)
-        if target.kind != "list":
-            raise ValueError("Its destination is not a list.")
-        self._sides[target.key] = "R" if target.private == PUSHED_RIGHT else "L"
-        return Parcel(message, target.key, message.body)
+    @abstractmethod
+    def adding(self, parcel: Parcel) -> bytes:
+        """The command that adds it to its destination."""
+
+    @abstractmethod
+    def removing(self, message: DeadMessage) -> bytes: ...
+
+    def batch_limit(self, bookmark: Bookmark) -> int:
+        return MAX_BATCH
+
+    def is_exactly_once(self, targets: Collection[QueueInfo]) -> bool:
+        keys = [self.info.key, self._journal(""), *(target.key for target in targets)]
+        return self._scripts and not (self._cluster and len(set(map(key_slot, keys))) > 1)
+
+    def visit(self, *, exactly_once: bool = False, taking: int | None = None) -> AbstractContextManager["RedisVisit"]:
+        return nullcontext(RedisVisit(self, exactly_once))
 
     def recall(self, batch: Batch, size: int) -> list[Outcome]:
-        return self.move(batch, [], 0)[0] or [Outcome(Result.AGAIN)] * size
+        return self.move(batch, [], [], 0)[0] or [Outcome(Result.AGAIN)] * size
 
-    def move(self, batch: Batch, moves: Sequence[Move], shift: int) -> tuple[list[Outcome], int]:
-        """`shift` is how many earlier entries have left since these were read. Also gives how many more have."""
-        keys = [self._key, f"queuewatch:operation:{batch.operation}".encode()]
-        arguments: list[bytes | str | int] = []
-        for message, target, body in moves:
-            if target is not None and target not in keys[2:]:
-                keys.append(target)
-            arguments += (
-                "" if message.handle is None else message.handle - shift,
-                message.ref.hex(),
-                0 if target is None else keys.index(target, 2) + 1,
-                b"=" if body is None else b"+" + body,
-            )
-        sides = "".join(["R" if self._pushed_right else "L", "-", *(self._sides.get(key, "L") for key in keys[2:])])
-        result, drift = self._link.call(
-            "EVAL", _MOVE, len(keys), *keys, batch.number, JOURNAL_SECONDS, sides, *arguments
-        )
-        return [_OUTCOMES[letter] for letter in result], drift
+    def move(
+        self, batch: Batch, targets: Sequence[bytes], moves: Sequence[Move], shift: int
+    ) -> tuple[list[Outcome], int]:
+        """Also gives how many more earlier entries had left."""
+        keys = [self.info.key, self._journal(batch.operation), *targets]
+        own = self.arguments(targets, moves, shift)
+        letters, drift = self.link.call("EVAL", self.SCRIPT, len(keys), *keys, batch.number, JOURNAL_SECONDS, *own)
+        return [_OUTCOMES[letter] for letter in letters], drift
+
+    def _note_sizes(self, bodies: Sequence[bytes]) -> None:
+        if bodies:
+            self._fitting = max(1, min(MAX_PAGE, PAGE_BYTES * len(bodies) // (sum(map(len, bodies)) + 1)))
+        self._page_size = min(self._page_size * 4, self._fitting)
+
+    def _journal(self, operation: str) -> bytes:
+        """In the DLQ's hash slot."""
+        tag = re.match(rb"[^{]*\{([^}]+)\}", self.info.key)
+        return b"queuewatch:operation:{%s}:%s" % (tag[1] if tag else self.info.key, operation.encode())
 
 
-class ListVisit:
-    def __init__(self, dlq: ListDeadLetters) -> None:
+class RedisVisit:
+    def __init__(self, dlq: RedisDlq, exactly_once: bool) -> None:
         self.complete = False
+        self.batch_limit = MAX_BATCH
         self._dlq = dlq
-        self._removed: set[int] = set()  # The handles, on the current page, of entries that have left.
+        self._exactly_once = exactly_once
+        self._removed: set[Any] = set()  # The handles, on the current page, of entries that have left.
         self._drift = 0  # How many earlier entries others have removed since that page was read.
 
     def pages(self) -> Iterator[list[DeadMessage]]:
         bookmark = Bookmark()
         while (page := self._dlq.after(bookmark)) and page.messages:
-            self._removed, self._drift = set(), 0
+            self._removed, self._drift, self.batch_limit = set(), 0, self._dlq.batch_limit(bookmark)
             yield page.messages
             kept = [message for message in page.messages if message.handle not in self._removed]
             bookmark = bookmark.past(kept, page.left)
         self.complete = page is not None
 
     def send(self, batch: Batch, parcels: Sequence[Parcel]) -> list[Outcome]:
-        moves: list[Move] = [
-            (message, target, None if message.handle is not None and body is message.body else body)
+        if not self._exactly_once:
+            replies = self._dlq.link.pipeline([self._dlq.adding(parcel) for parcel in parcels])
+            return [
+                _failure(reply) or Outcome(Result.DONE if parcel.message.handle is None else Result.SENT)
+                for parcel, reply in zip(parcels, replies, strict=True)
+            ]
+        targets = {target: index for index, target in enumerate({parcel.target for parcel in parcels}, 3)}
+        moves = [
+            Move(message, targets[target], None if message.handle is not None and body is message.body else body)
             for message, target, body in parcels
         ]
-        return self._move(batch, moves)
+        return self._move(batch, list(targets), moves)
 
     def remove(self, batch: Batch, messages: Sequence[DeadMessage]) -> list[Outcome]:
-        return self._move(batch, [(message, None, None) for message in messages])
+        if self._exactly_once:
+            return self._move(batch, [], [Move(message, 0, None) for message in messages])
+        outcomes = []
+        for message in messages:  # One at a time, as each may search a long list.
+            try:
+                [reply] = self._dlq.link.pipeline([self._dlq.removing(message)])
+            except BrokerError as error:  # Some may be gone by now, so this is never "nothing happened".
+                raise BrokerError(str(error)) from None
+            outcomes.append(
+                Outcome(Result.DONE) if isinstance(reply, int) else _failure(reply) or Outcome(Result.AGAIN)
+            )
+        return self._note(messages, outcomes)
 
-    def _move(self, batch: Batch, moves: list[Move]) -> list[Outcome]:
-        outcomes, drift = self._dlq.move(batch, moves, len(self._removed) + self._drift)
-        outcomes = outcomes or [Outcome(Result.AGAIN)] * len(moves)
+    def _move(self, batch: Batch, targets: list[bytes], moves: list[Move]) -> list[Outcome]:
+        started = time.monotonic()
+        outcomes, drift = self._dlq.move(batch, targets, moves, len(self._removed) + self._drift)
+        if self.batch_limit < DEAR_BATCH:  # Deep in a long list, so leave Redis as long to itself.
+            time.sleep(time.monotonic() - started)
         self._drift += drift
-        for (message, _, _), outcome in zip(moves, outcomes, strict=True):
-            if outcome.result is Result.DONE and message.handle is not None:
-                self._removed.add(message.handle)
+        return self._note([move.message for move in moves], outcomes or [Outcome(Result.AGAIN)] * len(moves))
+
+    def _note(self, messages: Sequence[DeadMessage], outcomes: list[Outcome]) -> list[Outcome]:
+        pairs = zip(messages, outcomes, strict=True)
+        self._removed.update(message.handle for message, outcome in pairs if outcome.result is Result.DONE)
+        self._removed.discard(None)
         return outcomes
+
+
+def _failure(reply: Any) -> Outcome | None:
+    if reply is None or is_wrong_type(reply):
+        return Outcome(Result.REFUSED, WRONG_TYPE)
+    if isinstance(reply, ResponseError):
+        try:
+            checked(reply)
+        except BrokerError as error:
+            return Outcome(Result.REFUSED if error.permanent else Result.AGAIN, str(error))
+    return None

@@ -10,6 +10,8 @@ from collectors.redis.node import Node, checked, command
 
 KEYS_PER_SCAN = 1000  # About a millisecond of Redis's time.
 FIRST_PASS_STEP_SECONDS = 1.0
+FIRST_PASS_SHARE = 0.2  # Of the clock, after a burst that is enough for most databases.
+BURST_SECONDS = 0.05
 # After the first pass, discovery earns this share of the clock, and saves up no more than the maximum.
 SHARE_OF_TIME = 0.005
 MAX_SAVED_SECONDS = 0.05
@@ -36,7 +38,9 @@ class Discovery:
         self.bindings: dict[bytes, frozenset[bytes]] = {}
         self.version = 0  # Rises whenever the keys, their roles or the bindings change.
         self.complete = False
+        self.is_current = False  # Whether the last step was a whole pass.
         self.overflowed = False
+        self._has_rejected = False
         self._cursors: dict[Node, dict[str, bytes]] = {}  # Empty for a server whose pass is finished.
         self._saved_seconds = 0.0
         self._stepped_at = time.monotonic()
@@ -48,11 +52,16 @@ class Discovery:
         deadline = started + (min(earned, MAX_SAVED_SECONDS) if self.complete else FIRST_PASS_STEP_SECONDS)
         was_complete = self.complete
         # A cursor means nothing to another server, so a new master starts from the beginning.
+        from_the_start = not self._cursors
         self._cursors = {node: self._cursors.get(node, dict.fromkeys(_FILTERS, b"0")) for node in masters}
         for node, cursors in self._cursors.items():
             while cursors and time.monotonic() < deadline:
+                began = time.monotonic()
                 self._scan(node, cursors)
+                if not self.complete and began - started > BURST_SECONDS:
+                    time.sleep((time.monotonic() - began) * (1 / FIRST_PASS_SHARE - 1))
         finished = not any(self._cursors.values())
+        self.is_current = finished and from_the_start
         if finished or not self.complete:
             self._read_bindings()
         if finished:
@@ -64,14 +73,22 @@ class Discovery:
 
     def saw(self, key: bytes, role: str) -> None:
         known = self.keys.get(key)
+        if b"queuewatch" in key and key.endswith(b".pidbox"):  # Our own, for the moment that we wait for workers.
+            return
         if known is None and role != "binding":
             if not self._wanted(key):
+                self._has_rejected = True
                 return
             if len(self.keys) - len(self.bindings) >= MAX_LISTS:
                 self.overflowed = True
                 return
         self.keys[key] = (role, today())
         self.version += known is None or known[0] != role
+
+    def reconsider(self) -> None:
+        """For when `wanted` may now say yes to a key that it turned down."""
+        if self._has_rejected:
+            self._cursors, self.complete, self._has_rejected = {}, False, False
 
     def forget(self, key: bytes) -> None:
         self.version += self.keys.pop(key, None) is not None

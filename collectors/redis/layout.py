@@ -6,22 +6,21 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from collectors.contract import Access, QueueInfo
-from collectors.formats.celery import NO_DLQ as CELERY_HAS_NO_DLQ
+from collectors.formats.celery import HOOK_ADVICE
 from collectors.names import Naming, printable
 from collectors.redis.celery import DEFAULT_SEPARATOR, App
 
-STREAM_DLQ_NOTE = "Queuewatch counts the entries of a stream DLQ, but cannot open them."
 NEVER_SEEN_NOTE = "This list has not been seen to hold a message. Only its DLQ's name says that it exists."
 
 _PROCESSING = re.compile(rb"(.+?):processing(?::.+)?", re.DOTALL)
 _PRIORITY_LIST = re.compile(rb"(.+)" + DEFAULT_SEPARATOR + rb"\d+", re.DOTALL)
-_CELERY_INTERNAL = re.compile(rb".*\.pidbox(?:\W{1,4}\d)?", re.DOTALL)
+_CELERY_INTERNAL = re.compile(rb".*(?:\.pidbox(?:\W{1,4}\d)?|bcast\.[0-9a-f-]{36})", re.DOTALL)
 
 
 class ListQueue(NamedTuple):
     info: QueueInfo
     priority_keys: Mapping[bytes, int]  # More lists that hold its waiting messages, if they exist, with their steps.
-    processing_keys: tuple[bytes, ...] = ()
+    processing_keys: frozenset[bytes] = frozenset()
     prefix: bytes | None = None  # A Celery queue's `global_keyprefix`.
 
 
@@ -30,10 +29,10 @@ class Layout(NamedTuple):
     streams: list[QueueInfo]
 
 
-def queue_key(key: bytes) -> bytes:
+def queue_key(key: bytes, naming: Naming) -> bytes:
     """The key of the queue that a list is part of."""
     match = _PROCESSING.fullmatch(key) or _PRIORITY_LIST.fullmatch(key)
-    return match[1] if match else key
+    return match[1] if match and not naming.is_work(key) else key
 
 
 def lay_out(
@@ -63,7 +62,7 @@ def lay_out(
 
     plain: dict[bytes, set[bytes]] = defaultdict(set)  # Each with its processing lists.
     for key in lists:
-        if key not in taken and not _CELERY_INTERNAL.fullmatch(key) and (owner := queue_key(key)) not in taken:
+        if key not in taken and not _CELERY_INTERNAL.fullmatch(key) and (owner := queue_key(key, naming)) not in taken:
             plain[owner].update({key} - {owner})
     dlqs = {key: work for key in sorted({*plain, *celery, *streams}) if (work := naming.work_queue_of(key)) is not None}
     # An empty list has no key, but its DLQ suggests that it exists. Not so `app:dlq` beside `app:sms`, which is shared.
@@ -83,14 +82,22 @@ def lay_out(
         name = printable(key.removeprefix(prefix))
         queue = QueueInfo(key, b"", kind, name, printable(prefix), key in dlqs, dlq_of.get(key))
         if queue.is_dlq:
-            return queue._replace(note=STREAM_DLQ_NOTE) if kind == "stream" else queue._replace(access=Access.INDEX)
+            return queue._replace(access=Access.INDEX)
         if queue.dlq_key:
             return queue._replace(note=NEVER_SEEN_NOTE) if key in guessed else queue
         no_dlq = f"No DLQ is known, so a message that fails may be dropped. A {kind} named {name}:dlq would be one."
-        return queue._replace(findings=naming.suggestion(key) or (CELERY_HAS_NO_DLQ if kind == "celery" else no_dlq,))
+        return queue._replace(
+            findings=naming.suggestion(key) or (f"No DLQ is known. {HOOK_ADVICE}" if kind == "celery" else no_dlq,)
+        )
 
     return Layout(
-        [ListQueue(info(key, "list"), {}, tuple({key + b":processing", *held})) for key, held in plain.items()]
-        + [ListQueue(info(key, "celery", prefix), priorities[key], (), prefix) for key, (prefix, _) in celery.items()],
+        [
+            ListQueue(info(key, "list"), {}, frozenset({key + b":processing", *held} - plain.keys()))
+            for key, held in plain.items()
+        ]
+        + [
+            ListQueue(info(key, "celery", prefix), priorities[key], frozenset(), prefix)
+            for key, (prefix, _) in celery.items()
+        ],
         [info(key, "stream") for key in streams],
     )

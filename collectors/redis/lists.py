@@ -9,7 +9,7 @@ from collectors.redis.discovery import Discovery
 from collectors.redis.layout import ListQueue
 from collectors.redis.link import Link
 from collectors.redis.node import command, is_wrong_type, refusal
-from collectors.redis.watches import RIGHT, Processing, Waiting
+from collectors.redis.watches import LEFT, RIGHT, Processing, Waiting
 
 KEYS_PER_PROBE = 200
 PUSHED_RIGHT = "rpush"  # In the `private` of a list whose producers use RPUSH.
@@ -24,7 +24,7 @@ class Lists:
         self.processing: dict[bytes, list[Processing]] = {}
         self._link = link
         self._discovery = discovery
-        self._rpush = options["rpush"]
+        self._sides = ((RIGHT, options["rpush"]), (LEFT, options["lpush"]))
         self._watches: dict[bytes, Waiting | Processing] = {}
         self._owners: dict[bytes, ListQueue] = {}  # For every key that may be a part of a queue.
         self._probes: list[tuple[bytes, list[bytes]]] = []
@@ -63,7 +63,7 @@ class Lists:
         queue = self._owners[key]
         if key in queue.processing_keys:
             return Processing(key)
-        side = RIGHT if self._rpush.match(queue.info.name) else None
+        side = next((side for side, names in self._sides if names.match(queue.info.name)), None)
         return Waiting(key, kombu=queue.prefix is not None, side=side, empty_at=empty_at)
 
     def _recall(self) -> None:
@@ -129,7 +129,9 @@ class Lists:
         held = [each for each in self.processing.get(info.key, ()) if not each.error]
         since = min((seen for each in held for seen in each.first_seen.values()), default=None)
         in_flight = sum(each.length for each in held) if held else None
-        return Reading(info, depth, in_flight, None, by, after, in_flight_since=since, arrived=arrived)
+        # A new worker's own list is counted only once discovery has come round to it.
+        missed = ("in_flight",) if held and len(queue.processing_keys) > 1 and not self._discovery.is_current else ()
+        return Reading(info, depth, in_flight, None, by, after, missed, in_flight_since=since, arrived=arrived)
 
 
 def _same_kind(before: ListQueue, after: ListQueue | None) -> bool:

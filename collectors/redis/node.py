@@ -35,9 +35,7 @@ class Node:
         self.busy_seconds = 0.0  # Time spent waiting for Redis, less the network's share.
         settings = {"socket_connect_timeout": CONNECT_SECONDS, "socket_timeout": REPLY_SECONDS, **settings}
         # No retries: a command that timed out may have run.
-        settings.update(
-            retry=Retry(NoBackoff(), 0), protocol=2, decode_responses=False, driver_info=None, encoding="utf-8"
-        )
+        settings.update(retry=Retry(NoBackoff(), 0), protocol=2, decode_responses=False, encoding="utf-8")
         self._pool = redis.ConnectionPool(**settings)
         self._latency = float("inf")
         self._has_answered = False

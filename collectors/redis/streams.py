@@ -43,7 +43,12 @@ class Group:
         if backlog.depth == stream[b"length"]:  # Nothing that the group has read is left. Was more than that cut?
             unread = stream[b"entries-added"] - state[b"entries-read"] if state.get(b"entries-read") else 0
             skipped = was_next and was_at == backlog.position and backlog.oldest != was_next
-            if skipped or (unread > backlog.depth and order(stream[b"max-deleted-entry-id"]) < backlog.position):
+            never_read = backlog.position == (0, 0) and stream.get(b"entries-added", 0) > backlog.depth
+            if (
+                skipped
+                or never_read
+                or (unread > backlog.depth and order(stream[b"max-deleted-entry-id"]) < backlog.position)
+            ):
                 self._trimmed_at = now
         shape = (state[b"consumers"], bool(pending), bool(backlog.depth))
         if not state[b"consumers"]:

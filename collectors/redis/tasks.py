@@ -60,13 +60,7 @@ class Tasks:
         for reading in readings:
             if reading.queue.kind == "celery" and not reading.error:
                 reading = self._complete(reading, now)
-                if (
-                    reading.depth
-                    or reading.in_flight
-                    or reading.scheduled
-                    or reading.consumers != 0
-                    or reading.queue.is_dlq
-                ):
+                if reading.depth or reading.in_flight or reading.scheduled or reading.consumers or reading.queue.is_dlq:
                     self._active_on[reading.queue.key] = day
                 elif day - self._active_on[reading.queue.key] > FORGET_AFTER_DAYS and not reading.queue.dlq_key:
                     continue
@@ -99,10 +93,10 @@ class Tasks:
             times += [task.sighting.since for task in running if task.sighting.since]
         consumers = len(census.consumers.get(name, ())) if census else None
         whole = bool(census and census.complete)
-        if consumers == 0 and (
-            not whole or now - max(*times, *(part.consumed_at for part in lists), 0) < QUIET_SECONDS
-        ):
-            consumers, whole = None, False
+        if consumers == 0:
+            last_taken_at = max(*times, *(part.consumed_at for part in lists), 0)
+            consumers = 0 if whole and now - last_taken_at >= QUIET_SECONDS else None
+            whole = consumers == 0 and not due  # Whoever fetched those may be running more.
         if reserved.capped:
             lower_bounds += ("in_flight", "scheduled")
         elif not whole and not info.is_dlq:

@@ -39,8 +39,10 @@ class _FormError(Exception):
 def _direct(url: str) -> Location:
     # Celery spells these two its own way.
     url = re.sub(r"^redis\+socket:", "unix:", url).replace("virtual_host=", "db=")
+    if re.search(r";rediss?://", url):
+        raise _FormError("That is a list of Redis URLs. Add each as a source of its own.")
     parts, settings = urlsplit(url), parse_url(url)
-    if parts.scheme != "unix" and "@" in parts.path + parts.query + parts.fragment:
+    if (parts.scheme != "unix" or parts.netloc) and "@" in parts.path + parts.query + parts.fragment:
         raise ValueError
     if any(name.endswith("timeout") and not 0 < value < 3600 for name, value in settings.items()):
         raise TypeError

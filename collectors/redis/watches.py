@@ -16,6 +16,7 @@ LEFT, RIGHT = 0, -1
 MAX_ARRIVALS = 50_000  # Between two samples. Searching this deep takes Redis about 3 ms.
 CHECK_DEPTH = 1000  # How far we look for arrivals at the end that is thought to be consumed.
 REPEAT_WINDOW = 64  # How many of the newest entries are checked for a repeat of the one that we count from.
+LOOKS_TO_TURN = 3
 RECALL_DEPTH = 10_000  # How many arrivals there can have been while Queuewatch was stopped.
 
 
@@ -38,11 +39,13 @@ class Waiting:
         self._arrivals = Arrivals(empty_at)
         self._reads = [command("LLEN", key), command("LINDEX", key, LEFT), command("LINDEX", key, RIGHT)]
         self._reads_both_ends = True
+        self._looks_deep = False
+        self._doubts = 0
 
     def commands(self) -> Sequence[bytes]:
         commands = self._reads[: 3 if self._reads_both_ends else 2]
         for end, marker in self._markers.items():
-            depth, rank = MAX_ARRIVALS if self.side in (end, None) else CHECK_DEPTH, -1 if end == RIGHT else 1
+            depth, rank = self._depth(end), -1 if end == RIGHT else 1
             commands.append(command(b"LPOS", self.key, marker, b"RANK", rank, b"MAXLEN", depth))
             if not self._kombu:
                 commands.append(command(b"LPOS", self.key, marker, b"RANK", 2 * rank, b"MAXLEN", REPEAT_WINDOW))
@@ -66,14 +69,21 @@ class Waiting:
         if isinstance(left, ResponseError):  # We may count entries but not see them.
             left, right, unclear = None, None, True
         # With no marker left, all that waits came after them.
-        arrived = None if unclear or (not found and self._markers and length > MAX_ARRIVALS) else length
+        arrived = (
+            None
+            if unclear or (not found and self._markers and length > max(map(self._depth, self._markers)))
+            else length
+        )
         if found and not unclear:
-            arrived = min(sum(found.values()), length)
+            counter = self._arrivals
             self._learn_side(found)
+            arrived = min(found[self.side] if self.side in found else sum(found.values()), length)
+            arrived = arrived if self._arrivals is counter else None
         if self.arrived is None:
             self.arrived = 0 if length and not unclear else None
         else:  # Without a marker, messages may have come and gone unseen.
             self.arrived = self.arrived + arrived if found and arrived is not None else None
+        self._looks_deep = bool(self._markers) and (not found or length - self.length >= CHECK_DEPTH)
         if self.length + (arrived or 0) > length:
             self.consumed_at = ended
         self.error, self.length = None, length
@@ -99,16 +109,26 @@ class Waiting:
                 return
             for entry in entries:
                 if sha1(entry).hexdigest() == count[0]:
-                    self._markers = {side or LEFT: entry}
+                    self._markers, self._looks_deep = {side or LEFT: entry}, True
                     self.length, self._arrivals = count[1], Arrivals.recalled(count[2])
                     return
             start, size = start + size, min(size * 4, 256)
 
+    def _depth(self, end: int) -> int:
+        """A marker that has been consumed costs a search to the full depth, so that is only for the producers' end."""
+        return MAX_ARRIVALS if end == self.side or (self.side is None and self._looks_deep) else CHECK_DEPTH
+
     def _learn_side(self, found: Mapping[int, int]) -> None:
         """Only growth is evidence. An entry can leave from either end, as when the newest letter is purged."""
         grew = [end for end, moved in found.items() if moved]
-        if len(grew) == 1 and not self._side_is_fixed:
-            self.side = grew[0]
+        if len(grew) != 1 or self._side_is_fixed:
+            return
+        # A message that is put back makes the consuming end grow too, so once is not enough to go against the grain.
+        self._doubts = 0 if grew == [self.side or LEFT] else self._doubts + 1
+        if self._doubts in (0, LOOKS_TO_TURN):
+            if self.side not in (None, grew[0]):
+                self._arrivals = Arrivals()
+            self.side, self._doubts = grew[0], 0
 
     def _read_ends(self, left: bytes | None, right: bytes | None) -> None:
         if left is None:
@@ -130,6 +150,8 @@ class Waiting:
             stamps = {end: stamp for end, stamp in self._stamps.items() if stamp}
             if self.side is None and len(set(stamps.values())) == 2:
                 self.side = max(stamps, key=stamps.__getitem__)
+            if len(set(stamps.values())) == 2 and self.side == max(stamps, key=stamps.__getitem__):
+                self._doubts = 0
             stamp = stamps.get(LEFT if self.side == RIGHT else RIGHT)
         if stamp:
             self.by = self.after = stamp

@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -15,17 +16,19 @@ import orjson
 from collectors.contract import BrokerError, Sighting
 from collectors.formats import celery
 from collectors.formats.description import line, moment
-from collectors.redis.celery import App
+from collectors.redis.celery import BINDING_MARK, App
 from collectors.redis.link import Link
 from collectors.redis.node import checked, command
 
 ASK_SECONDS = 2
 # A worker that is too busy to answer, or takes no JSON, should not be sent a pile of questions.
-LONGEST_PAUSE_SECONDS = 60
+LONGEST_PAUSE_SECONDS = 300
 ANSWER_SECONDS = 1
 FRESH_SECONDS = 10  # Beyond the time between two samples.
-REPLY_QUEUE = "queuewatch.reply.pidbox"
-REPLY_LIFE_SECONDS = 30
+REPLY_EXCHANGE = "reply.queuewatch.pidbox"
+BINDING_SECONDS = 5  # In case we die before removing it.
+MAX_REPLIES = 100_000
+SILENT = "A busy solo worker is silent. So is one that accepts no JSON, for which set ask_workers to no."
 _QUESTIONS: dict[str, dict[str, Any]] = {"active_queues": {}, "active": {"safe": True}}
 
 
@@ -50,7 +53,6 @@ class Workers:
         self.problem = ""
         self._link = link
         self._prefix = prefix
-        self._replies = prefix + REPLY_QUEUE.encode()
         self._census: Census | None = None
         self._thread: threading.Thread | None = None
         self._pause: float = ASK_SECONDS
@@ -72,60 +74,68 @@ class Workers:
         return census if census and time.time() - census.taken_at <= interval + FRESH_SECONDS else None
 
     def _take(self, app: App) -> None:
+        longest_pause = ASK_SECONDS
         try:
-            listening, answers = self._broadcast()
+            listening, answers = self._broadcast(app)
             self._census = census = _count(app, listening, *answers)
-            self.problem = "" if census.complete else f"{len(census.workers)} of {listening} workers answered."
-            unheard = listening and not census.workers
+            self.problem = (
+                "" if census.complete else f"{len(census.workers)} of {listening} listeners answered. {SILENT}"
+            )
+            if not census.complete:
+                longest_pause = FRESH_SECONDS if census.workers else LONGEST_PAUSE_SECONDS
         except BrokerError as error:
-            self._census, self.problem, unheard = None, f"The workers cannot be asked. {error}", error.permanent
+            self._census, self.problem = None, f"The workers cannot be asked. {error}"
+            longest_pause = LONGEST_PAUSE_SECONDS if error.permanent else ASK_SECONDS
         finally:
             self._asked.set()
-        self._pause = min(self._pause * 2, LONGEST_PAUSE_SECONDS) if unheard else ASK_SECONDS
+        self._pause = min(self._pause * 2, longest_pause)
 
-    def _broadcast(self) -> tuple[int, list[dict[str, Any]]]:
+    def _broadcast(self, app: App) -> tuple[int, list[dict[str, Any]]]:
         """How many workers listen, and for each question the answer of each that gave one."""
-        answers: dict[str, dict[str, Any]] = {f"{time.time()} {uuid.uuid4()}": {} for _ in _QUESTIONS}
-        self._collect(answers)  # First, so that a user who may not clear up the replies never asks for any.
-        listening = 0
-        # Behind Sentinel, kombu before 5.7 forgot to fill in the number.
-        for database in [self._link.location.server["db"], *["{db}"] * bool(self._link.location.sentinels)]:
-            topic = self._prefix + f"/{database}.celery.pidbox".encode()
-            asked = [command("PUBLISH", topic, _question(*each)) for each in zip(_QUESTIONS, answers, strict=True)]
-            if listening := max(map(checked, self._link.pipeline(asked))):
-                break
-        deadline, pause = time.monotonic() + ANSWER_SECONDS, 0.02
-        while any(len(given) < listening for given in answers.values()) and time.monotonic() < deadline:
-            time.sleep(pause := min(pause * 1.5, 0.2))
-            self._collect(answers)
+        answers: dict[str, dict[str, Any]] = {question: {} for question in _QUESTIONS}
+        # Workers reply through a binding. Once that is gone they drop a late reply, so nothing is left behind.
+        name, bindings = uuid.uuid4().hex, self._prefix + BINDING_MARK + REPLY_EXCHANGE.encode()
+        replies = f"queuewatch{name}.pidbox".encode()
+        binding = app.separator.join([name.encode(), b"", replies])
+        collect, unbind = command("RPOP", self._prefix + replies, MAX_REPLIES), command("SREM", bindings, binding)
+        expire = command("EXPIRE", bindings, BINDING_SECONDS)
+        self._run(collect, unbind, expire)  # So that a user who may not clear up never asks.
+        try:
+            self._run(command("SADD", bindings, binding), expire)
+            listening = sum(self._publish(exchange, name) for exchange in app.control_exchanges)
+            deadline, pause = time.monotonic() + ANSWER_SECONDS, 0.02
+            while any(len(given) < listening for given in answers.values()) and time.monotonic() < deadline:
+                time.sleep(pause := min(pause * 1.5, 0.2))
+                for raw in self._run(collect)[0] or ():
+                    # A reply that is not JSON is never decoded.
+                    with suppress(ValueError, TypeError, KeyError):
+                        envelope = orjson.loads(raw)
+                        answers[envelope["headers"]["ticket"]].update(orjson.loads(celery.body_of(envelope)))
+        finally:
+            self._run(unbind, collect)
         return listening, list(answers.values())
 
-    def _collect(self, answers: dict[str, dict[str, Any]]) -> None:
-        """Take our replies, and any that nobody waits for now. Another Queuewatch may share the list."""
-        removals = [command("EXPIRE", self._replies, REPLY_LIFE_SECONDS), command("LREM", self._replies, 1, "")]
-        for raw in self._link.call("LRANGE", self._replies, 0, -1):
-            try:
-                envelope = orjson.loads(raw)
-                ticket = envelope["headers"]["ticket"]
-                if ticket in answers:
-                    answers[ticket].update(orjson.loads(celery.body_of(envelope)))
-                elif time.time() - float(ticket.split()[0]) < 2 * ANSWER_SECONDS:
-                    continue
-            except (ValueError, TypeError, KeyError, AttributeError):
-                pass  # A reply that is not JSON is never decoded.
-            removals.append(command("LREM", self._replies, -1, raw))
-        for reply in self._link.pipeline(removals):
-            checked(reply)
+    def _publish(self, exchange: bytes, reply_key: str) -> int:
+        # Behind Sentinel, kombu before 5.7 forgot to fill in the number.
+        for database in [self._link.location.server["db"], *["{db}"] * bool(self._link.location.sentinels)]:
+            topic = self._prefix + f"/{database}.".encode() + exchange
+            if listening := max(
+                self._run(*(command("PUBLISH", topic, _question(each, exchange, reply_key)) for each in _QUESTIONS))
+            ):
+                return int(listening)
+        return 0
+
+    def _run(self, *commands: bytes) -> list[Any]:
+        return list(map(checked, self._link.pipeline(commands)))
 
 
-def _question(method: str, ticket: str) -> bytes:
-    # The nameless exchange delivers straight to the list, so we need to leave no binding behind.
-    reply_to = {"exchange": "", "routing_key": REPLY_QUEUE}
-    body = {"method": method, "arguments": _QUESTIONS[method], "ticket": ticket, "reply_to": reply_to}
+def _question(method: str, exchange: bytes, reply_key: str) -> bytes:
+    reply_to = {"exchange": REPLY_EXCHANGE, "routing_key": reply_key}
+    body = {"method": method, "arguments": _QUESTIONS[method], "ticket": method, "reply_to": reply_to}
     properties = {
         "body_encoding": "base64",
         "delivery_tag": str(uuid.uuid4()),
-        "delivery_info": {"exchange": "celery.pidbox", "routing_key": ""},
+        "delivery_info": {"exchange": exchange.decode(errors="replace"), "routing_key": ""},
     }
     encoded = base64.b64encode(orjson.dumps(body)).decode()
     kinds = {"content-type": "application/json", "content-encoding": "utf-8"}

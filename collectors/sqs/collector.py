@@ -78,7 +78,11 @@ class SqsCollector:
         if prefix := self._options["prefix"]:
             request["QueueNamePrefix"] = prefix
         while True:
-            reply = self._aws.call("sqs", "list_queues", **request)
+            try:
+                reply = self._aws.call("sqs", "list_queues", **request)
+            except BrokerError:
+                self._adjust_pace()
+                raise
             urls += reply.get("QueueUrls", [])
             if not reply.get("NextToken"):
                 break
@@ -95,8 +99,7 @@ class SqsCollector:
         answers = self._ask([name for name in self._urls if only is None or name.encode() in only])
         if only is None:
             answers |= self._ask(self._add_their_dlqs())
-        self._slowdown = min(self._slowdown * 2, MAX_SLOWDOWN) if self._aws.throttled else max(self._slowdown // 2, 1)
-        self._aws.throttled = False
+        self._adjust_pace()
         read = {name: answer for name, answer in answers.items() if isinstance(answer, dict)}
         now, infos = time.time(), self._layout.infos(self._urls)
         waiting = {name for name, attributes in read.items() if int(attributes[COUNTS[0]])}
@@ -146,6 +149,10 @@ class SqsCollector:
 
     def close(self) -> None:
         self._aws.close()
+
+    def _adjust_pace(self) -> None:
+        self._slowdown = min(self._slowdown * 2, MAX_SLOWDOWN) if self._aws.throttled else max(self._slowdown // 2, 1)
+        self._aws.throttled = False
 
     def _add_their_dlqs(self) -> list[str]:
         """A watched queue's DLQ is watched too, whatever it is called."""

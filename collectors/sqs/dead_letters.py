@@ -1,7 +1,10 @@
-"""A DLQ that is a standard queue. A message is sent, and only then deleted, so it arrives at least once."""
+"""A DLQ in SQS. A message is sent, and only then deleted, so it arrives at least once."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import sha256
+from itertools import zip_longest
 from typing import Any
 
 from collectors.contract import Batch, Bookmark, BrokerError, DeadMessage, Outcome, Parcel, QueueInfo, Result
@@ -10,18 +13,23 @@ from collectors.sqs import messages
 from collectors.sqs.aws import Aws, AwsRefusal, side_by_side
 from collectors.sqs.receiving import Receiver
 
+BEHIND_A_FAILURE = "An earlier letter of its message group could not be sent, and it must not overtake."
+
 
 class SqsDeadLetters:
-    exactly_once = False
+    refs_repeat = False
 
     def __init__(self, aws: Aws, name: str, hide_for: float) -> None:
         self._aws = aws
         self._name = name
         self._hide_for = hide_for
 
+    def is_exactly_once(self, targets: Collection[QueueInfo]) -> bool:
+        return False
+
     @contextmanager
-    def visit(self) -> Iterator["SqsVisit"]:
-        visit = SqsVisit(self._aws, self._name, self._hide_for)
+    def visit(self, *, exactly_once: bool = False, taking: int | None = None) -> Iterator["SqsVisit"]:
+        visit = SqsVisit(self._aws, self._name, self._hide_for, taking)
         try:
             yield visit
         finally:
@@ -31,47 +39,41 @@ class SqsDeadLetters:
         return None
 
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
-        if target.name.endswith(".fifo"):
-            raise ValueError("A message from a standard queue cannot be sent to a FIFO queue.")
+        if target.name.endswith(".fifo") and not messages.group_of(message):
+            raise ValueError("Its destination is a FIFO queue, and it has no message group.")
         try:
-            return Parcel(
-                message, target.key, celery.bare_body(message.body) or celery.for_resending(message.body).body
-            )
+            body = celery.bare_body(message.body) or celery.for_resending(message.body).body
         except ValueError:  # Not a Celery task.
-            return Parcel(message, target.key, message.body)
+            body = message.body
+        if not body:
+            raise ValueError("SQS takes no empty message.")
+        return Parcel(message, target.key, body)
 
     def recall(self, batch: Batch, size: int) -> list[Outcome]:
         return [Outcome(Result.UNKNOWN)] * size
 
 
 class SqsVisit(Receiver):
-    def __init__(self, aws: Aws, name: str, hide_for: float) -> None:
-        super().__init__(aws, name, hide_for)
-        self._target_urls: dict[bytes, str] = {}
+    batch_limit = 320  # One call for each connection.
+
+    def __init__(self, aws: Aws, name: str, hide_for: float, taking: int | None) -> None:
+        super().__init__(aws, name, hide_for, taking)
+        self._targets: dict[bytes, tuple[str, int]] = {}  # Each one's URL, and its largest message.
+        self._stopped: dict[tuple[bytes, str], Outcome] = {}  # By FIFO queue and message group.
 
     def send(self, batch: Batch, parcels: Sequence[Parcel]) -> list[Outcome]:
+        # In a FIFO queue only one message of a group is on its way at a time, so that a failure cannot reorder it.
+        lanes: dict[object, list[int]] = defaultdict(list)
+        for index, parcel in enumerate(parcels):
+            lanes[_lane(parcel) or index].append(index)
         outcomes: dict[int, Outcome] = {}
-        calls: list[tuple[str, list[int]]] = []
-        for target in {parcel.target for parcel in parcels}:
-            indexes = [index for index, parcel in enumerate(parcels) if parcel.target == target]
-            try:
-                url = self._target_url(target)
-            except BrokerError as error:
-                outcomes.update(dict.fromkeys(indexes, _nothing_happened(error)))
-                continue
-            sizes = [messages.size(parcels[index].message, parcels[index].body) for index in indexes]
-            calls += [(url, chunk) for chunk in messages.batches(indexes, sizes)]
-
-        def send(call: tuple[str, list[int]]) -> None:
-            entries = {index: messages.entry(parcels[index].message, parcels[index].body) for index in call[1]}
-            outcomes.update(self._call("send_message_batch", call[0], entries, Result.SENT))
-
-        side_by_side(send, calls)
+        for turn in zip_longest(*lanes.values()):
+            outcomes |= self._send_at_once(batch, {index: parcels[index] for index in turn if index is not None})
         return [
             Outcome(Result.DONE)
-            if outcomes[index].result is Result.SENT and message.handle is None
+            if outcomes[index].result is Result.SENT and parcel.message.handle is None
             else outcomes[index]
-            for index, (message, _, _) in enumerate(parcels)
+            for index, parcel in enumerate(parcels)
         ]
 
     def remove(self, batch: Batch, dead: Sequence[DeadMessage], /) -> list[Outcome]:
@@ -85,12 +87,46 @@ class SqsVisit(Receiver):
         for index, message in enumerate(dead):
             if outcomes[index].result is Result.DONE:
                 del self.handles[message.handle]
+            elif any(sign in outcomes[index].reason for sign in ("ReceiptHandle", "receipt handle")):
+                outcomes[index] = outcomes[index]._replace(result=Result.AGAIN)  # It lapsed. A new receive renews it.
         return [outcomes[index] for index in range(len(dead))]
 
-    def _target_url(self, target: bytes) -> str:
-        if target not in self._target_urls:
-            self._target_urls[target] = self._aws.call("sqs", "get_queue_url", QueueName=target.decode())["QueueUrl"]
-        return self._target_urls[target]
+    def _send_at_once(self, batch: Batch, parcels: dict[int, Parcel]) -> dict[int, Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        sizes: dict[str, dict[int, int]] = defaultdict(dict)  # By URL.
+        failures: dict[bytes, Outcome] = {}
+        for target in {parcel.target for parcel in parcels.values()} - self._targets.keys():
+            try:
+                self._targets[target] = self._look_up(target)
+            except BrokerError as error:
+                failures[target] = _nothing_happened(error)
+        for index, parcel in parcels.items():
+            if failure := failures.get(parcel.target) or self._stopped.get(_lane(parcel) or (b"", "")):
+                outcomes[index] = failure
+                continue
+            (url, largest), size = self._targets[parcel.target], messages.size(parcel.message, parcel.body)
+            if size > largest:
+                outcomes[index] = Outcome(Result.REFUSED, f"Its destination takes at most {largest:,} bytes.")
+            else:
+                sizes[url][index] = size
+
+        def send(call: tuple[str, list[int]]) -> None:
+            entries = {index: _entry(batch, parcels[index]) for index in call[1]}
+            outcomes.update(self._call("send_message_batch", call[0], entries, Result.SENT))
+
+        side_by_side(
+            send, [(url, chunk) for url, each in sizes.items() for chunk in messages.batches([*each], [*each.values()])]
+        )
+        for index, outcome in outcomes.items():
+            if (lane := _lane(parcels[index])) and outcome.result is not Result.SENT:
+                result = Result.REFUSED if outcome.result is Result.REFUSED else Result.AGAIN
+                self._stopped.setdefault(lane, Outcome(result, BEHIND_A_FAILURE))
+        return outcomes
+
+    def _look_up(self, target: bytes) -> tuple[str, int]:
+        url = self._aws.call("sqs", "get_queue_url", QueueName=target.decode())["QueueUrl"]
+        attributes = self._aws.call("sqs", "get_queue_attributes", QueueUrl=url, AttributeNames=["All"])["Attributes"]
+        return url, int(attributes.get("MaximumMessageSize", 1 << 20))
 
     def _call(
         self, operation: str, url: str, entries: dict[int, dict[str, Any]], success: Result
@@ -110,6 +146,18 @@ class SqsVisit(Receiver):
             result = Result.REFUSED if failed["SenderFault"] else Result.AGAIN
             outcomes[int(failed["Id"])] = Outcome(result, f"{failed['Code']}: {failed.get('Message', '')}")
         return outcomes
+
+
+def _lane(parcel: Parcel) -> tuple[bytes, str] | None:
+    return (parcel.target, messages.group_of(parcel.message)) if parcel.target.endswith(b".fifo") else None
+
+
+def _entry(batch: Batch, parcel: Parcel) -> dict[str, Any]:
+    entry = messages.entry(parcel.message, parcel.body)
+    if _lane(parcel):
+        # The same for each try, and unlike any other: SQS silently drops a message whose id it has seen lately.
+        entry["MessageDeduplicationId"] = sha256(batch.operation.encode() + parcel.message.ref).hexdigest()
+    return entry
 
 
 def _nothing_happened(error: BrokerError) -> Outcome:

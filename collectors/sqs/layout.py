@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from collectors.contract import Access, QueueInfo
-from collectors.formats.celery import NO_DLQ as CELERY_HAS_NO_DLQ
+from collectors.formats.celery import HOOK_ADVICE
 from collectors.names import Naming
-from collectors.sqs.receiving import why_unreadable
+from collectors.sqs.receiving import access_to
 from collectors.units import format_duration
 
 NO_DLQ = "It has no redrive policy, so a message that keeps failing is retried until it expires, and is then lost."
+MAY_BE_CELERY = f"It looks like a Celery queue. {HOOK_ADVICE}"
 CELERY_INTERNAL = re.compile(r".*celery-pidbox|(?:.*-)?celeryev-.*")
 # A live queue's messages cannot be looked at, so Celery's are known by its default name or its visibility timeout.
 _CELERY_NAME = re.compile(r"(?:.*[-_])?celery(?:\.fifo)?")
@@ -52,10 +53,9 @@ class Layout:
         for name in names:
             dlq_key = dlq_of[name].encode() if name in dlq_of else None
             if name not in dlqs and not dlq_key:
-                no_dlq = CELERY_HAS_NO_DLQ if name in self._celery else NO_DLQ
+                no_dlq = f"{NO_DLQ} {MAY_BE_CELERY}" if name in self._celery else NO_DLQ
                 findings[name] += self._naming.suggestion(name.encode()) or [no_dlq]
-            note = why_unreadable(name, has_redrive_policy=name in self.redrives_to) if name in dlqs else ""
-            access = Access.SCAN if name in dlqs and not note else Access.NONE
+            access, note = access_to(name, has_policy=name in self.redrives_to) if name in dlqs else (Access.NONE, "")
             infos[name] = QueueInfo(
                 *(name.encode(), b"", "sqs", name, "", name in dlqs, dlq_key, access, note),
                 findings=tuple(findings[name][:5]),

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from collectors.contract import DeadMessage
 from collectors.formats import celery
+from collectors.formats.description import error_line
 
 # A batch's limits. The size is the one that every region and emulator accepts; a larger message goes alone.
 BATCH_ENTRIES = 10
@@ -31,7 +32,20 @@ def dead_message(received: Mapping[str, Any], dlq_arn: str) -> DeadMessage:
         origin=origin.encode() or celery.origin(body),
         sent_at=int(system["SentTimestamp"]) / 1000 if "SentTimestamp" in system else None,
         handle=received["MessageId"],
+        error=_error(own),
     )
+
+
+def _error(own: Mapping[str, Mapping[str, str]]) -> str:
+    """Lambda and EventBridge say in attributes why they gave up."""
+    for names in (("ErrorCode", "ErrorMessage"), ("ERROR_CODE", "ERROR_MESSAGE")):
+        if error := error_line(*(own.get(name, {}).get("StringValue") for name in names)):
+            return error
+    return ""
+
+
+def group_of(message: DeadMessage) -> str:
+    return str((message.attributes or {}).get("Attributes", {}).get("MessageGroupId", ""))
 
 
 def entry(message: DeadMessage, body: bytes) -> dict[str, Any]:
@@ -46,15 +60,17 @@ def entry(message: DeadMessage, body: bytes) -> dict[str, Any]:
         }
     if trace := system.get("AWSTraceHeader"):
         built["MessageSystemAttributes"] = {"AWSTraceHeader": {"DataType": "String", "StringValue": trace}}
-    if group := system.get("MessageGroupId"):
+    if group := group_of(message):
         built["MessageGroupId"] = group
     return built
 
 
 def size(message: DeadMessage, body: bytes) -> int:
-    """At least what SQS counts: the body, and each attribute's name, type and value."""
+    """As SQS counts it: the body, and each attribute's name, type and value."""
     own = (message.attributes or {}).get("MessageAttributes", {})
-    return len(body) + sum(len("".join((name, *value.values())).encode()) for name, value in own.items())
+    texts = (name + value["DataType"] + value.get("StringValue", "") for name, value in own.items())
+    binary = sum(len(base64.b64decode(value.get("BinaryValue", ""))) for value in own.values())
+    return len(body) + len("".join(texts).encode()) + binary
 
 
 def batches(items: Sequence[T], sizes: Sequence[int] | None = None) -> Iterator[list[T]]:

@@ -1,14 +1,16 @@
-"""Reads a whole standard queue. SQS has no peek, so every message is received, kept hidden, and released at the end."""
+"""Reads a queue. SQS has no peek, so every message is received, kept hidden, and released at the end."""
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
-from collectors.contract import BrokerError, DeadMessage
+from collectors.contract import Access, BrokerError, DeadMessage
 from collectors.sqs import messages
 from collectors.sqs.aws import CONCURRENCY, Aws, side_by_side
 
@@ -22,17 +24,18 @@ EMPTY_POLLS_AGREED = 2
 EMPTY_POLLS = 15
 
 
-def why_unreadable(name: str, *, has_redrive_policy: bool) -> str:
-    if has_redrive_policy:
-        return "This DLQ has its own redrive policy, so reading its messages could move them on. They are only counted."
+def access_to(name: str, *, has_policy: bool) -> tuple[Access, str]:
+    if has_policy:
+        return Access.HOLD, "This DLQ has its own redrive policy, so looking at its messages could move them on."
     if name.endswith(".fifo"):
-        return "A FIFO queue cannot be read to its end without deleting from it. Its messages are only counted."
-    return ""
+        return Access.PARTIAL, "A FIFO queue shows only the first ten messages of each group until they are deleted."
+    return Access.SCAN, ""
 
 
 class Receiver:
-    def __init__(self, aws: Aws, name: str, hide_for: float) -> None:
+    def __init__(self, aws: Aws, name: str, hide_for: float, taking: int | None) -> None:
         self.complete = False
+        self._taking = taking
         self.handles: dict[str, str] = {}  # The newest receipt handle of each message that we hide.
         self._aws = aws
         self._name = name
@@ -47,16 +50,19 @@ class Receiver:
     def pages(self) -> Iterator[list[DeadMessage]]:
         attributes = self._attributes()
         # Asked afresh: a policy added since the last sample would make our look move messages on.
-        if reason := why_unreadable(self._name, has_redrive_policy=bool(attributes.get("RedrivePolicy"))):
-            raise BrokerError(reason, permanent=True)
+        access, note = access_to(self._name, has_policy=bool(attributes.get("RedrivePolicy")))
+        if access == Access.HOLD and self._taking is None:
+            raise BrokerError(note, permanent=True)
         self._renewer.start()
         # By this time, whatever a runner that died had hidden is back.
         returned_by = time.monotonic() + self._hide_for
         seen: set[str] = set()
         polls, empty = 1, 0
-        while len(self.handles) < MAX_HIDDEN:
+        while len(self.handles) < MAX_HIDDEN and (room := (self._taking or sys.maxsize) - len(seen)) > 0:
             page = []
-            for replies in side_by_side(self._receive, range(polls)):
+            for replies in side_by_side(
+                self._receive, [min(10, room - at) for at in range(0, min(room, polls * 10), 10)]
+            ):
                 for received in replies:
                     if received["MessageId"] not in seen:
                         seen.add(received["MessageId"])
@@ -65,13 +71,17 @@ class Receiver:
             if page:
                 fitting = PAGE_BYTES * len(page) // sum(len(message.body) + 1 for message in page) // 10
                 left = (int(attributes[COUNTS[0]]) - len(seen) + 9) // 10
-                polls, empty = max(1, min(polls * 4, CONCURRENCY, fitting, left)), 0
+                # A poll that finds nothing waits, and a FIFO queue has something for only one poll a group.
+                busy = len({messages.group_of(each) for each in page}) if self._name.endswith(".fifo") else polls * 4
+                polls, empty = max(1, min(busy, CONCURRENCY, fitting, left)), 0
                 continue
             polls, empty = 1, empty + 1
             if empty >= EMPTY_POLLS_AGREED:
-                counts = self._attributes()
-                self.complete = sum(int(counts[count]) for count in COUNTS) <= len(self.handles)
-                if self.complete or (empty >= EMPTY_POLLS and time.monotonic() > returned_by):
+                visible, hidden, delayed = (int(count) for count in itemgetter(*COUNTS)(self._attributes()))
+                self.complete = visible + hidden + delayed <= len(self.handles)
+                # In a FIFO queue, what is visible waits behind what we hide.
+                behind_ours = self._name.endswith(".fifo") and 0 < hidden <= len(self.handles)
+                if self.complete or behind_ours or (empty >= EMPTY_POLLS and time.monotonic() > returned_by):
                     return
 
     def release(self) -> None:
@@ -85,12 +95,12 @@ class Receiver:
             self._aws.call("sqs", "get_queue_attributes", QueueUrl=self.url, AttributeNames=["All"])["Attributes"]
         )
 
-    def _receive(self, _: int) -> list[dict[str, Any]]:
+    def _receive(self, count: int) -> list[dict[str, Any]]:
         replies: list[dict[str, Any]] = self._aws.call(
             "sqs",
             "receive_message",
             QueueUrl=self.url,
-            MaxNumberOfMessages=10,
+            MaxNumberOfMessages=count,
             WaitTimeSeconds=WAIT_SECONDS,
             VisibilityTimeout=self._hide_for,
             MessageAttributeNames=["All"],

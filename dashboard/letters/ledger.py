@@ -1,19 +1,31 @@
 """Writes down each batch before the broker sees it, and its outcome after, so that a crash loses nothing."""
 
+import json
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
 from collectors.contract import Batch, BrokerError, DeadLetters, Outcome, Result
+from dashboard import sql
 from dashboard.jobs.lease import Lease
-from dashboard.letters import indexing
+from dashboard.letters import store
 from dashboard.letters.models import Item, Letter, Operation
 from dashboard.live.hub import publish
 
 ITEMS_PER_WRITE = 5000
+CHECK_SECONDS = 0.1  # How often a fast operation looks whether it has been cancelled.
 
 State = Item.State
+Action = Operation.Action
+
+_BECOMES = {
+    Action.REDRIVE: Letter.State.REDRIVEN,
+    Action.PURGE: Letter.State.PURGED,
+    Action.HOLD: Letter.State.HELD,
+    Action.UNDO: Letter.State.HELD,
+}
 
 
 class Cancelled(Exception):
@@ -25,64 +37,76 @@ class Ledger:
         self.lease = lease
         self.operation = operation
         self.settled = 0  # Items settled since this ledger was opened.
-        self._row = Operation.objects.filter(pk=operation.pk)
-        self._redrive = operation.action == Operation.Action.REDRIVE
+        self.obstacle = ""  # Why the last batch that must be tried again failed.
+        self.row = Operation.objects.filter(pk=operation.pk)
+        self._checked_at = 0.0
 
     def items(self, *states: State) -> QuerySet[Item]:
         return Item.objects.filter(operation=self.operation, state__in=states).order_by("letter_id")
 
     def check(self) -> None:
-        self.lease.check()
-        if self._row.exclude(cancelled_by="").exists():
-            raise Cancelled
+        """For a pause between steps. Opening a batch checks the lease itself."""
+        if time.monotonic() - self._checked_at >= CHECK_SECONDS:
+            self.lease.check()
+            if self.row.exclude(cancelled_by="").exists():
+                raise Cancelled
+            self._checked_at = time.monotonic()
 
-    def open(self, letter_ids: Sequence[int], *, sending: bool) -> Batch:
+    def run(self, ids: Sequence[int], act: Callable[[Batch], list[Outcome]], *, sending: bool) -> list[Outcome]:
+        """Have the broker act on one batch of letters."""
         with self.lease.writing():
             self.operation.batch += 1
-            self._row.update(batch=self.operation.batch, open_batch={"sending": sending, "letters": list(letter_ids)})
-        return Batch(self.operation.token.hex, self.operation.batch)
+            opened = json.dumps({"sending": sending, "letters": list(ids)})
+            sql.update(Operation, ("batch", "open_batch"), [(self.operation.batch, opened, self.operation.pk)])
+        try:
+            outcomes = act(self._batch)
+        except BrokerError as error:
+            if error.permanent:  # Any other leaves the batch open, to be recalled.
+                self._close(ids, [Outcome(Result.AGAIN)] * len(ids), sending=sending)
+            raise
+        kinds = self._close(ids, outcomes, sending=sending)
+        self.obstacle = next(
+            (each.reason for each in kinds if each.result in (Result.AGAIN, Result.UNKNOWN)), self.obstacle
+        )
+        # With the broker out of reach, or refusing to delete, each further batch would only make more duplicates.
+        if all(each.result is Result.UNKNOWN for each in kinds):
+            raise BrokerError(self.obstacle)
+        if not sending and all(each.result is Result.REFUSED for each in kinds):
+            raise BrokerError(kinds[0].reason, permanent=True)
+        return outcomes
 
-    def close(self, letter_ids: Sequence[int], outcomes: Sequence[Outcome], *, sending: bool) -> None:
-        grouped = defaultdict(list)
-        for letter_id, outcome in zip(letter_ids, outcomes, strict=True):
-            grouped[outcome].append(letter_id)
-        with self.lease.writing():
-            for (result, reason), ids in grouped.items():
-                if result is Result.DONE:
-                    self.settle(ids, State.DONE)
-                elif result is Result.SENT or (result is Result.UNKNOWN and not sending):
-                    self._some(ids).update(state=State.REMOVING)
-                elif result is Result.UNKNOWN:
-                    self.count(possible_duplicates=len(ids))
-                elif result is Result.REFUSED and self._redrive and not sending:
-                    self.count(possible_duplicates=len(ids))
-                    self.settle(ids, State.FAILED, f"It was sent, but is still in the DLQ too. {reason}")
-                elif result is Result.REFUSED:
-                    self.settle(ids, State.FAILED, reason)
-            self._row.update(open_batch=None, error="")
-
-    def recover(self, dlq: Callable[[], DeadLetters]) -> None:
+    def recover(self, dead_letters: Callable[[], DeadLetters]) -> None:
         """Account for the batch that was open when the last runner stopped."""
         if not (opened := self.operation.open_batch):
             return
+        ids, sending = opened["letters"], opened["sending"]
+        outcomes = [Outcome(Result.UNKNOWN)] * len(ids)
         try:
-            outcomes = dlq().recall(Batch(self.operation.token.hex, self.operation.batch), len(opened["letters"]))
+            if self.operation.exactly_once:
+                outcomes = dead_letters().recall(self._batch, len(ids))
+            elif not sending and dead_letters().refs_repeat:
+                # Removing again could take a twin that was never sent. Better to risk a duplicate.
+                with self.lease.writing():
+                    self.count(possible_duplicates=len(ids))
+                    self._close(ids, [Outcome(Result.DONE)] * len(ids), sending=False)
+                return
         except BrokerError as error:
             # Only the broker knows, so wait for it, whatever the error. An operator can end the wait.
             if not self.operation.cancelled_by:
                 raise BrokerError(str(error)) from None
-            outcomes = [Outcome(Result.UNKNOWN)] * len(opened["letters"])
-        self.close(opened["letters"], outcomes, sending=opened["sending"])
+        self._close(ids, outcomes, sending=sending)
 
     def settle(self, letter_ids: Sequence[int], state: State, reason: str = "") -> None:
         """Give items their final state. Call it in a transaction."""
-        self._some(letter_ids).update(state=state, reason=reason)
+        if not letter_ids:
+            return
+        self._mark(letter_ids, state, reason)
         self.count(**{state.name.lower(): len(letter_ids)})
         self.settled += len(letter_ids)
-        if state == State.DONE and self.operation.action != Operation.Action.UNDO:
-            indexing.leave(
-                self.lease.target, letter_ids, Letter.State.REDRIVEN if self._redrive else Letter.State.PURGED
-            )
+        if state == State.DONE:
+            action = Action(self.operation.action)
+            was = (Letter.State.PURGED,) if action == Action.UNDO else (Letter.State.PRESENT, Letter.State.HELD)
+            store.move(self.lease.target, letter_ids, _BECOMES[action], was)
 
     def settle_all(self, items: QuerySet[Item], state: State, reason: str = "") -> None:
         after = 0
@@ -92,8 +116,36 @@ class Ledger:
             after = ids[-1]
 
     def count(self, **amounts: int) -> None:
-        self._row.update(**{name: F(name) + amount for name, amount in amounts.items()})
+        sums = ", ".join(f"{name} = {name} + %s" for name in amounts)
+        sql.execute_many(f"UPDATE letters_operation SET {sums} WHERE id = %s", [(*amounts.values(), self.operation.pk)])
         publish(f"letters:{self.lease.target}", f"operation:{self.operation.pk}")
 
-    def _some(self, letter_ids: Sequence[int]) -> QuerySet[Item]:
-        return Item.objects.filter(operation=self.operation, letter_id__in=letter_ids)
+    @property
+    def _batch(self) -> Batch:
+        return Batch(self.operation.token.hex, self.operation.batch)
+
+    def _close(self, letter_ids: Sequence[int], outcomes: Sequence[Outcome], *, sending: bool) -> list[Outcome]:
+        """Gives the distinct outcomes."""
+        grouped = defaultdict(list)
+        for letter_id, outcome in zip(letter_ids, outcomes, strict=True):
+            grouped[outcome].append(letter_id)
+        with self.lease.writing():
+            for (result, reason), ids in grouped.items():
+                if result is Result.DONE:
+                    self.settle(ids, State.DONE)
+                elif result is Result.SENT or (result is Result.UNKNOWN and not sending):
+                    self._mark(ids, State.REMOVING)
+                elif result is Result.UNKNOWN:
+                    self.count(possible_duplicates=len(ids))
+                elif result is Result.REFUSED and self.operation.action == Action.REDRIVE and not sending:
+                    self.count(possible_duplicates=len(ids))
+                    self.settle(ids, State.FAILED, f"It was sent, but is still in the DLQ too. {reason}")
+                elif result is Result.REFUSED:
+                    self.settle(ids, State.FAILED, reason)
+            sql.update(Operation, ("open_batch", "error"), [(None, "", self.operation.pk)])
+        return list(grouped)
+
+    def _mark(self, letter_ids: Sequence[int], state: State, reason: str = "") -> None:
+        chosen = f"operation_id = %s AND {sql.among('letter_id', letter_ids)}"
+        statement = f"UPDATE letters_item SET state = %s, reason = %s WHERE {chosen}"
+        sql.execute_many(statement, [(state.value, reason, self.operation.pk)])

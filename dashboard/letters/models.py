@@ -13,9 +13,29 @@ class Index(models.Model):
 
     dlq = models.OneToOneField(Queue, models.CASCADE, primary_key=True)
     present = models.BigIntegerField(default=0)  # The number of letters in that state.
+    version = models.BigIntegerField(default=0)  # Rises whenever a letter comes, goes or is held.
     read_at = models.FloatField(null=True)
     complete = models.BooleanField(default=False)  # Whether the last read reached the end.
     error = models.TextField(default="")
+
+
+class Cause(models.Model):
+    dlq = models.ForeignKey(Queue, models.CASCADE, db_index=False)
+    fingerprint = models.BigIntegerField()
+    task = models.TextField()
+    title = models.TextField()  # With ids, numbers, addresses and secrets masked.
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["dlq", "fingerprint"], name="one_cause_per_fingerprint")]
+
+
+class Tally(models.Model):
+    """How many of a cause's dead letters date from one minute. It spares the DLQ's page from counting letters."""
+
+    pk = models.CompositePrimaryKey("cause_id", "minute")
+    cause = models.ForeignKey(Cause, models.CASCADE, db_index=False)
+    minute = models.BigIntegerField()
+    count = models.BigIntegerField()
 
 
 class Letter(models.Model):
@@ -27,16 +47,17 @@ class Letter(models.Model):
         GONE = "gone", "Gone"  # It left the DLQ without us.
 
     dlq = models.ForeignKey(Queue, models.CASCADE, db_index=False)
+    cause = models.ForeignKey(Cause, models.DO_NOTHING, db_index=False, db_constraint=False)
     ref = models.BinaryField()
+    identity = models.BigIntegerField()  # The same for a message that was redriven and died again.
     state = models.CharField(max_length=10, choices=State)
     left_at = models.FloatField(null=True)  # None while it counts as dead: present or held.
     origin = models.BinaryField(null=True)  # The key of the queue that it died in.
     size = models.IntegerField()
-    seen_at = models.FloatField()
+    at = models.BigIntegerField()  # When it died, or else was sent, or else was first seen.
     sent_at = models.FloatField(null=True)
     died_at = models.FloatField(null=True)
-    task = models.TextField()
-    error = models.TextField()
+    caution = models.TextField()
 
     class Meta:
         indexes = [models.Index(fields=["dlq", "left_at"], name="letter_dead")]
@@ -47,14 +68,23 @@ class Payload(models.Model):
 
     letter = models.OneToOneField(Letter, models.CASCADE, primary_key=True)
     summary = models.TextField()
+    error = models.TextField()
     attributes = models.JSONField(null=True)
-    text = models.TextField()  # Decoded and case-folded, for searching.
     body = models.BinaryField()
+
+
+class Words(models.Model):
+    """Apart again, so that a search reads nothing else."""
+
+    letter = models.OneToOneField(Letter, models.CASCADE, primary_key=True)
+    dlq_id = models.BigIntegerField()
+    text = models.TextField()  # Case-folded: the task, the error, and the decoded payload, each from a new line.
 
 
 class Operation(models.Model):
     class Action(models.TextChoices):
         SCAN = "scan"
+        HOLD = "hold"
         REDRIVE = "redrive"
         PURGE = "purge"
         UNDO = "undo"
@@ -62,7 +92,9 @@ class Operation(models.Model):
     class State(models.TextChoices):
         PREVIEW = "preview"
         RUNNING = "running"
+        PAUSED = "paused"  # Its trial proved nothing, so the operator decides.
         DONE = "done"
+        STOPPED = "stopped"  # Its trial failed.
         CANCELLED = "cancelled"
         FAILED = "failed"
 
@@ -74,13 +106,23 @@ class Operation(models.Model):
     query = models.TextField(default="")
     rate = models.IntegerField(default=0)  # Letters a second. 0 is unlimited.
     target = models.ForeignKey(Queue, models.SET_NULL, null=True, related_name="+")  # For letters of unknown origin.
+    all_to_target = models.BooleanField(default=False)  # For the others too.
+    edited = models.BinaryField(null=True)  # What to send in place of its one letter's body.
+    exactly_once = models.BooleanField(default=False)
     undoes = models.OneToOneField("self", models.SET_NULL, null=True, related_name="undone_by")
     origins = models.JSONField(default=list)  # [origin key in hex or None, letters], as previewed.
+    cautions = models.JSONField(default=list)  # [text, letters]
     created_at = models.FloatField(default=time.time)
     started_at = models.FloatField(null=True)
     finished_at = models.FloatField(null=True)
     cancelled_by = models.CharField(max_length=150, default="")
-    error = models.TextField(default="")  # Why it failed or, while it runs, why it is waiting.
+    error = models.TextField(default="")  # Why it failed, stopped or paused or, while it runs, why it is waiting.
+
+    trial = models.IntegerField(default=0)  # How many letters go first.
+    trial_seconds = models.IntegerField(default=0)
+    trial_after = models.BigIntegerField(null=True)  # The newest letter's id before the trial.
+    trial_sent_at = models.FloatField(null=True)
+    trial_passed = models.BooleanField(default=False)
 
     total = models.BigIntegerField(default=0)
     done = models.BigIntegerField(default=0)
@@ -96,12 +138,20 @@ class Operation(models.Model):
     def settled(self) -> int:
         return self.done + self.missing + self.failed
 
+    @property
+    def is_watching(self) -> bool:
+        return self.state == self.State.RUNNING and self.trial_sent_at is not None and not self.trial_passed
+
+    def as_json(self) -> dict[str, object]:
+        names = ("id", "action", "state", "total", "done", "missing", "failed", "possible_duplicates")
+        return {name: getattr(self, name) for name in names} | {"queue_id": self.dlq_id, "error": self.error or None}
+
 
 class Item(models.Model):
     """One letter of an operation's frozen selection, and what became of it."""
 
     class State(models.IntegerChoices):
-        PENDING = 0
+        PENDING = 0, "Not done"
         REMOVING = 1  # All that is left is to remove it from the DLQ, which may already have happened.
         DONE = 2
         MISSING = 3

@@ -1,47 +1,59 @@
 """An operation's page, which confirms it and then follows it, and the buttons that lead there."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
+from django.db import transaction
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from collectors.contract import BrokerError
-from collectors.units import parse_count
-from dashboard.letters import operations
-from dashboard.letters.models import Item, Operation
-from dashboard.letters.operations import OperationError
-from dashboard.live.parts import Part, render_page, shows
-from dashboard.paging import whole_number
-from dashboard.queues import sources, status
+from collectors.formats import describe
+from dashboard.letters import forms, operations, routing
+from dashboard.letters.models import Cause, Item, Operation, Payload
+from dashboard.letters.operations import Action, OperationError
+from dashboard.letters.preview import preview as show
+from dashboard.live.parts import Part, render_page, shows, viewers_zone
+from dashboard.paging import Page, whole_number
+from dashboard.queues import status
 from dashboard.queues.totals import TOTALS
 
 REASONS_SHOWN = 10
+SUGGESTED_TRIAL = 5
 
 
 def _context(query: QueryDict, operation_id: int) -> dict[str, Any]:
     found = get_object_or_404(Operation, pk=operation_id)
-    dlq = status.of_queue(found.dlq_id)
-    context: dict[str, Any] = {"operation": found, "dlq": dlq, "keep_seconds": settings.KEEP_LETTERS_SECONDS}
-    if found.action == Operation.Action.REDRIVE:
-        context["destinations"] = destinations = operations.destinations(found, dlq)
-        if found.state == Operation.State.PREVIEW:
-            with suppress(BrokerError):
-                context["exactly_once"] = sources.collector_for(dlq.source).dead_letters(dlq.info).exactly_once
-            if any(queue is None for queue, _ in destinations):
-                context["targets"] = operations.possible_targets(dlq)
+    dlq, cause_id = status.of_queue(found.dlq_id), whole_number(found.query.removeprefix("cause:"))
+    context: dict[str, Any] = {
+        "operation": found,
+        "dlq": dlq,
+        "keep_seconds": settings.KEEP_LETTERS_SECONDS,
+        "cause": found.query.startswith("cause:") and Cause.objects.filter(pk=cause_id or 0).first(),
+        "destinations": routing.destinations(found, dlq),
+        "edited": found.edited and show(describe(bytes(found.edited)).content, reveal=False),
+        "undone_by": Operation.objects.filter(undoes=found).first(),
+    }
+    if found.state == Operation.State.PREVIEW and found.action == Action.REDRIVE:
+        context |= {
+            "exactly_once": routing.is_exactly_once(found, dlq),
+            "targets": routing.possible_targets(dlq),
+            "needs_target": any(
+                not origin or not routing.router(Operation(), dlq)(bytes.fromhex(origin)) for origin, _ in found.origins
+            ),
+            "groups": routing.groups_reached(found, dlq),
+            "suggested_trial": found.trial or SUGGESTED_TRIAL,
+            "watch": found.trial_seconds or operations.TRIAL_SECONDS,
+        }
     if found.failed:
         failures = found.item_set.filter(state=Item.State.FAILED).values_list("reason")
         context["reasons"] = failures.annotate(count=Count("letter_id")).order_by("-count")[:REASONS_SHOWN]
     if found.state == Operation.State.RUNNING:
         ahead = Operation.objects.filter(dlq_id=dlq.id, state=found.state, started_at__lt=found.started_at)
         context["queued"] = ahead.exists()
-    context["undone_by"] = Operation.objects.filter(undoes=found).first()
     return context
 
 
@@ -51,17 +63,36 @@ def operation(request: HttpRequest, operation_id: int) -> HttpResponse:
     return render_page(request, "letters/operation.html", {"operation": found, "queue": status.of_queue(found.dlq_id)})
 
 
+@shows(totals=TOTALS)
+def record(request: HttpRequest, operation_id: int) -> HttpResponse:
+    """Which letters an operation was about, and what became of each."""
+    found = get_object_or_404(Operation, pk=operation_id)
+    items = found.item_set.order_by("letter_id")
+    if "failed" in request.GET:
+        items = items.filter(state=Item.State.FAILED)
+    page = Page.of(request.GET, items.count())
+    shown = list(items[page.start : page.end])
+    summaries = dict(Payload.objects.filter(pk__in=[item.letter_id for item in shown]).values_list("pk", "summary"))
+    context = {"operation": found, "queue": status.of_queue(found.dlq_id), "page": page, "query": request.GET}
+    return render_page(
+        request, "letters/record.html", {**context, "items": [(each, summaries.get(each.letter_id)) for each in shown]}
+    )
+
+
 @require_POST
 def preview(request: HttpRequest, queue_id: int) -> HttpResponse:
-    """The button's value is the action, then "all", "ticked" or one letter's id."""
-    name, _, scope = request.POST.get("do", "").partition(" ")
+    """The button's value is the action, then "all", "ticked", one letter's id, or "matching" and a search."""
+    name, scope, text, *_ = *request.POST.get("do", "").split(" ", 2), "", ""
 
     def act(actor: str) -> Operation:
-        if name not in (Operation.Action.REDRIVE, Operation.Action.PURGE):
-            raise OperationError("Choose Redrive or Purge.")
-        dlq, action = status.of_queue(queue_id), Operation.Action(name)
-        if scope == "all":
-            return operations.preview(actor, dlq, action, request.POST.get("q", "").strip())
+        if name not in (Action.REDRIVE, Action.PURGE, Action.HOLD):
+            raise OperationError("Choose Redrive, Purge or Hold.")
+        dlq, action = status.of_queue(queue_id), Action(name)
+        if action == Action.HOLD:
+            return operations.preview(actor, dlq, action)
+        if scope in ("all", "matching"):
+            with viewers_zone(request):
+                return operations.preview(actor, dlq, action, text or request.POST.get("q", "").strip())
         ids = request.POST.getlist("letter") if scope == "ticked" else [scope]
         return operations.preview(actor, dlq, action, ids=list(filter(None, map(whole_number, ids))))
 
@@ -78,15 +109,19 @@ def scan(request: HttpRequest, queue_id: int) -> HttpResponse:
 
 @require_POST
 def start(request: HttpRequest, operation_id: int) -> HttpResponse:
+    """Or, for a new destination, only show the preview again with it."""
     found = get_object_or_404(Operation, pk=operation_id)
+    scope, _, target = request.POST.get("target", "").partition(" ")
 
+    @transaction.atomic
     def act(actor: str) -> None:
-        typed = request.POST.get("rate", "").strip().lower().removesuffix("/s")
-        try:
-            rate = parse_count(typed) if typed else None
-        except ValueError as error:
-            raise OperationError(f"Rate: {error}") from None
-        operations.start(actor, found, rate, whole_number(request.POST.get("target")))
+        typed = {**request.POST.dict(), **({} if "with_trial" in request.POST else {"trial": ""})}
+        chosen = forms.choices(typed, whole_number(target), all_to_target=scope == "all")
+        found.refresh_from_db()
+        if "show" not in request.POST:
+            operations.start(actor, found, chosen)
+        elif found.state == Operation.State.PREVIEW:
+            operations.choose(found, chosen._replace(limit=None))
 
     return _attempt(request, act, redirect("operation", operation_id))
 

@@ -1,23 +1,30 @@
 """An operation's life as its operator sees it: preview, start, cancel, undo. Nothing here waits for a broker."""
 
 import time
+from collections import Counter
 from collections.abc import Collection
+from typing import NamedTuple
 
 from django.db import connection, transaction
 from django.db.models import Count, QuerySet
 
+from collectors import formats
 from collectors.contract import Access
 from dashboard.accounts.audit import audit
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
-from dashboard.letters import search
-from dashboard.letters.models import Item, Letter, Operation
+from dashboard.letters import routing, search
+from dashboard.letters.models import Item, Letter, Operation, Payload
+from dashboard.letters.query import QueryError
 from dashboard.live.hub import publish
 from dashboard.queues import status
 from dashboard.queues.status import Status
 
 DEFAULT_RATE = 100  # Letters a second: a consumer that has only just recovered should not be flooded.
 MAX_RATE = 1_000_000
+MAX_TRIAL = 1000
+TRIAL_SECONDS = 30
+MAX_TRIAL_SECONDS = 3600
 PREVIEW_SECONDS = 3600
 
 Action = Operation.Action
@@ -28,57 +35,118 @@ class OperationError(Exception):
     """Worded for the user."""
 
 
+class Choices(NamedTuple):
+    """What the operator can decide after seeing a preview."""
+
+    limit: int | None = None  # Only the oldest so many.
+    rate: int | None = None
+    target_id: int | None = None  # For letters whose origin is not known.
+    all_to_target: bool = False
+    all_groups: bool = False  # Agrees that every consumer group of a stream gets the letters.
+    trial: int = 0
+    trial_seconds: int = TRIAL_SECONDS
+
+
 @transaction.atomic
 def preview(actor: str, dlq: Status, action: Action, query: str = "", ids: Collection[int] | None = None) -> Operation:
     """Freeze the letters that match the query and, if given, are among the ids. Nothing else will be touched."""
-    if ids is not None and not ids:
-        raise OperationError("No letter is selected.")
     if not dlq.info.is_dlq:
         raise OperationError(f"{dlq.title} is not a DLQ.")
-    try:
-        letters = search.dead_letters(dlq.id, query)
-    except search.QueryError as error:
-        raise OperationError(error) from None
-    operation = Operation.objects.create(
-        dlq_id=dlq.id, action=action, actor=actor, query=query, rate=DEFAULT_RATE if action == Action.REDRIVE else 0
-    )
-    _freeze(operation, letters if ids is None else letters.filter(id__in=ids))
+    if action == Action.HOLD:
+        return _preview_hold(actor, dlq, selective=bool(query) or ids is not None)
+    letters = selection(dlq, query, ids)
+    rate = DEFAULT_RATE if action == Action.REDRIVE else 0
+    operation = Operation.objects.create(dlq_id=dlq.id, action=action, actor=actor, query=query, rate=rate)
+    _freeze(operation, letters)
     if not operation.total:
         raise OperationError("None of those letters is in the DLQ any more." if ids else "No letter matches.")
     return operation
 
 
+def selection(dlq: Status, query: str, ids: Collection[int] | None) -> QuerySet[Letter]:
+    if ids is not None and not ids:
+        raise OperationError("No letter is selected.")
+    try:
+        letters = search.dead_letters(dlq.id, query)
+    except QueryError as error:
+        raise OperationError(error) from None
+    return letters if ids is None else letters.filter(id__in=ids)
+
+
 @transaction.atomic
-def start(actor: str, operation: Operation, rate: int | None = None, target_id: int | None = None) -> None:
-    """Starting it again changes nothing."""
-    operation.refresh_from_db()
-    if operation.state != State.PREVIEW:
-        return
-    if time.time() - operation.created_at > PREVIEW_SECONDS:
-        raise OperationError("This preview is over an hour old. Select the letters again.")
-    if operation.action == Action.REDRIVE:
-        if rate is not None and rate > MAX_RATE:
-            raise OperationError(f"The rate is limited to {MAX_RATE:,} a second. Use 0 for no limit.")
-        operation.rate = operation.rate if rate is None else rate
-        dlq = status.of_queue(operation.dlq_id)
-        if any(queue is None for queue, _ in destinations(operation, dlq)):
-            if target_id not in {queue.id for queue in possible_targets(dlq)}:
-                raise OperationError("Choose a destination for the letters whose origin is not known.")
-            operation.target_id = target_id
-    operation.state, operation.started_at, operation.actor = State.RUNNING, time.time(), actor
+def preview_edit(actor: str, dlq: Status, letter_id: int, content: bytes) -> Operation:
+    """A redrive of one letter with other content. Our copy of the original stays as it is."""
+    operation = preview(actor, dlq, Action.REDRIVE, ids=[letter_id])
+    try:
+        operation.edited = formats.with_content(bytes(Payload.objects.get(pk=letter_id).body), content)
+    except ValueError as error:
+        raise OperationError(error) from None
     operation.save()
-    _record(actor, operation, "started", query=operation.query, rate=operation.rate, target_id=operation.target_id)
+    return operation
+
+
+def _preview_hold(actor: str, dlq: Status, *, selective: bool) -> Operation:
+    if dlq.info.access == Access.INDEX:
+        raise OperationError(f"{dlq.title} can be read without being held.")
+    if selective:
+        raise OperationError("A hold takes the messages as they come, so it cannot select among them.")
+    if not (total := _in_broker(dlq)):
+        raise OperationError(dlq.error or f"{dlq.title} has no messages to hold.")
+    return Operation.objects.create(dlq_id=dlq.id, action=Action.HOLD, actor=actor, total=total)
+
+
+@transaction.atomic
+def choose(operation: Operation, choices: Choices) -> None:
+    """Settle a preview's options. A limit can only narrow it."""
+    if choices.limit is not None and choices.limit < operation.total:
+        _narrow(operation, choices.limit)
+    if operation.action == Action.REDRIVE:
+        if (choices.rate or 0) > MAX_RATE:
+            raise OperationError(f"The rate is limited to {MAX_RATE:,} a second. Use 0 for no limit.")
+        if choices.trial > MAX_TRIAL or not 0 < choices.trial_seconds <= MAX_TRIAL_SECONDS:
+            raise OperationError(f"A trial sends at most {MAX_TRIAL:,} letters, and watches for 1s to 1h.")
+        dlq = status.of_queue(operation.dlq_id)
+        if choices.target_id not in {None, *(queue.id for queue in routing.possible_targets(dlq))}:
+            raise OperationError("Choose a destination among this source's work queues.")
+        operation.rate = operation.rate if choices.rate is None else choices.rate
+        operation.target_id, operation.all_to_target = (
+            choices.target_id,
+            choices.all_to_target and bool(choices.target_id),
+        )
+        operation.trial, operation.trial_seconds = min(choices.trial, operation.total), choices.trial_seconds
+    operation.save()
+
+
+@transaction.atomic
+def start(actor: str, operation: Operation, choices: Choices | None = None) -> None:
+    """Starting it again changes nothing, except that a paused one goes on."""
+    operation.refresh_from_db()
+    if operation.state == State.PAUSED:
+        operation.state, operation.trial_passed, operation.error = State.RUNNING, True, ""
+        operation.save()
+        _record(actor, operation, "continued")
+    elif operation.state == State.PREVIEW:
+        if time.time() - operation.created_at > PREVIEW_SECONDS:
+            raise OperationError("This preview is over an hour old. Select the letters again.")
+        choose(operation, choices := choices or Choices())
+        dlq = status.of_queue(operation.dlq_id)
+        if problem := routing.problem(operation, dlq, all_groups=choices.all_groups):
+            raise OperationError(problem)
+        operation.exactly_once = routing.is_exactly_once(operation, dlq)
+        operation.state, operation.started_at, operation.actor = State.RUNNING, time.time(), actor
+        operation.save()
+        settings = {name: getattr(operation, name) for name in ("query", "rate", "target_id", "all_to_target", "trial")}
+        _record(actor, operation, "started", edited=operation.edited is not None, **settings)
     schedule(Kind.DLQ, operation.dlq_id)
 
 
 @transaction.atomic
 def scan(actor: str, dlq: Status) -> Operation:
-    if dlq.info.access != Access.SCAN:
+    if dlq.info.access not in (Access.SCAN, Access.PARTIAL):
         raise OperationError(dlq.info.note or f"{dlq.title} needs no scan.")
     if running := Operation.objects.filter(dlq_id=dlq.id, action=Action.SCAN, state=State.RUNNING).first():
         return running
-    in_broker = (dlq.reading.depth or 0) + (dlq.reading.in_flight or 0)
-    operation = Operation.objects.create(dlq_id=dlq.id, action=Action.SCAN, actor=actor, total=in_broker)
+    operation = Operation.objects.create(dlq_id=dlq.id, action=Action.SCAN, actor=actor, total=_in_broker(dlq))
     start(actor, operation)
     return operation
 
@@ -89,9 +157,9 @@ def cancel(actor: str, operation: Operation) -> None:
     operation.refresh_from_db()
     if operation.state == State.PREVIEW:
         operation.delete()
-    elif operation.state == State.RUNNING and not operation.cancelled_by:
-        operation.cancelled_by = actor
-        operation.save(update_fields=["cancelled_by"])
+    elif operation.state in (State.RUNNING, State.PAUSED) and not operation.cancelled_by:
+        operation.cancelled_by, operation.state = actor, State.RUNNING
+        operation.save(update_fields=["cancelled_by", "state"])
         _record(actor, operation, "cancel requested")
         schedule(Kind.DLQ, operation.dlq_id)
 
@@ -115,32 +183,15 @@ def undo(actor: str, purge: Operation) -> Operation:
 
 def finish(operation: Operation, state: State, error: str = "") -> None:
     """For its runner, in a transaction."""
-    Operation.objects.filter(pk=operation.pk).update(state=state, error=error, finished_at=time.time())
+    ended_at = None if state == State.PAUSED else time.time()
+    Operation.objects.filter(pk=operation.pk).update(state=state, error=error, finished_at=ended_at)
     operation.refresh_from_db()
     counts = {name: getattr(operation, name) for name in ("done", "missing", "failed", "possible_duplicates")}
     _record(operation.actor, operation, state.value, error=error, **counts)
 
 
-def possible_targets(dlq: Status) -> list[Status]:
-    """The source's work queues, those that feed this DLQ first."""
-    queues = (queue for queue in status.of_source(dlq.source).values() if not queue.info.is_dlq)
-    return sorted(queues, key=lambda queue: (queue.dlq is not dlq, queue.title))
-
-
-def queues_by_key(dlq: Status) -> dict[bytes | None, Status]:
-    """Where a letter of each origin returns to."""
-    return {queue.info.key: queue for queue in status.of_source(dlq.source).values() if queue.id != dlq.id}
-
-
-def destinations(operation: Operation, dlq: Status) -> list[tuple[Status | None, int]]:
-    """How many letters go to each queue. None stands for those whose origin is unknown or no longer exists."""
-    queues = queues_by_key(dlq)
-    chosen = status.of_source(dlq.source).get(operation.target_id or 0)
-    counts: dict[Status | None, int] = {}
-    for origin, count in operation.origins:
-        queue = queues.get(origin and bytes.fromhex(origin), chosen)
-        counts[queue] = counts.get(queue, 0) + count
-    return sorted(counts.items(), key=lambda pair: -pair[1])
+def _in_broker(dlq: Status) -> int:
+    return (dlq.reading.depth or 0) + (dlq.reading.in_flight or 0)
 
 
 def _freeze(operation: Operation, letters: QuerySet[Letter]) -> None:
@@ -150,13 +201,37 @@ def _freeze(operation: Operation, letters: QuerySet[Letter]) -> None:
             f"INSERT INTO letters_item (operation_id, letter_id) SELECT %s, id FROM ({select}) AS chosen",
             [operation.pk, *parameters],
         )
-        operation.total = cursor.rowcount
-    origins = operation.item_set.values_list("letter__origin").annotate(count=Count("letter_id")).order_by()
-    operation.origins = [(origin and bytes(origin).hex(), count) for origin, count in origins]
+    _summarise(operation)
+
+
+def _narrow(operation: Operation, limit: int) -> None:
+    if limit < 1:
+        raise OperationError("The number of letters must be at least 1.")
+    if operation.action == Action.HOLD:
+        operation.total = limit
+        return
+    oldest = operation.item_set.order_by("letter__sent_at", "letter_id").values("letter_id")[:limit]
+    operation.item_set.exclude(letter_id__in=oldest).delete()
+    _summarise(operation)
+
+
+def _summarise(operation: Operation) -> None:
+    origins, cautions = Counter[str | None](), Counter[str]()
+    grouped = operation.item_set.values_list("letter__origin", "letter__caution").annotate(count=Count("letter_id"))
+    for origin, caution, count in grouped.order_by():
+        origins[bytes(origin).hex() if origin else None] += count
+        cautions[caution] += count
+    del cautions[""]
+    operation.total, operation.origins, operation.cautions = origins.total(), [*origins.items()], [*cautions.items()]
     operation.save()
 
 
+def subject_of(dlq: Status) -> str:
+    """For the audit log."""
+    return f"{dlq.title} on {dlq.source.name}"
+
+
 def _record(actor: str, operation: Operation, event: str, **detail: object) -> None:
-    subject = f"{operation.dlq.namespace}{operation.dlq.name} on {operation.dlq.source.name}"
+    subject = subject_of(status.of_queue(operation.dlq_id))
     audit(actor, f"{operation.action} {event}", subject, operation=operation.pk, total=operation.total, **detail)
     publish(f"letters:{operation.dlq_id}", f"operation:{operation.pk}")

@@ -10,6 +10,8 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import JsonLexer
 
+from collectors.formats.secrets import mask
+
 MAX_BYTES = 32_000  # Highlighting this much takes some tens of milliseconds. The rest can be downloaded.
 MAX_INDENT = 20
 
@@ -20,17 +22,19 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F) if chr(code
 class Preview(NamedTuple):
     html: SafeString
     cut: bool
+    masked: bool
 
 
-def preview(content: bytes) -> Preview:
-    text = content[:MAX_BYTES].decode(errors="backslashreplace")
+def preview(content: bytes, *, reveal: bool) -> Preview:
+    whole = content[:MAX_BYTES].decode(errors="backslashreplace")
+    text = whole if reveal else mask(whole)
     try:
         orjson.loads(content)
     except orjson.JSONDecodeError:
         html = escape(text.translate(_CONTROLS))
     else:
         html = mark_safe(highlight(indented(text), JsonLexer(), HtmlFormatter(nowrap=True)))
-    return Preview(html, len(content) > MAX_BYTES)
+    return Preview(html, len(content) > MAX_BYTES, text != whole)
 
 
 def indented(text: str) -> str:

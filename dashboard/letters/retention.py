@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import transaction
 
 from dashboard import sql
-from dashboard.letters.models import Index, Letter, Operation
+from dashboard.letters.models import Cause, Index, Letter, Operation
 from dashboard.letters.operations import PREVIEW_SECONDS
 
 LETTERS_PER_ERASE = 2000
@@ -14,14 +14,24 @@ MAX_GONE_LETTERS = 100_000
 
 def erase(now: float) -> None:
     Operation.objects.filter(state=Operation.State.PREVIEW, created_at__lt=now - 2 * PREVIEW_SECONDS).delete()
+    Operation.objects.filter(finished_at__lt=now - settings.KEEP_LETTERS_SECONDS).exclude(edited=None).update(
+        edited=b""
+    )
     busy = Operation.objects.filter(state=Operation.State.RUNNING).values("dlq_id")
     for dlq_id in Index.objects.exclude(pk__in=busy).values_list("pk", flat=True):
         left = Letter.objects.filter(dlq_id=dlq_id, left_at__isnull=False).values_list("id")
         expired = left.filter(left_at__lt=now - settings.KEEP_LETTERS_SECONDS)[:LETTERS_PER_ERASE]
         surplus = left.filter(state=Letter.State.GONE).order_by("-left_at")[MAX_GONE_LETTERS:][:LETTERS_PER_ERASE]
+        erased = False
         for letters in (expired, surplus):
             while letters.all().exists():
                 with transaction.atomic():  # Chosen in here, so that an undo cannot come between.
                     ids = list(letters.all())
-                    sql.execute_many("DELETE FROM letters_payload WHERE letter_id = %s", ids)
+                    for table in ("letters_payload", "letters_words"):
+                        sql.execute_many(f"DELETE FROM {table} WHERE letter_id = %s", ids)
                     sql.execute_many("DELETE FROM letters_letter WHERE id = %s", ids)
+                erased = True
+        if erased:  # A cause's title quotes its letters, so it goes with the last of them.
+            with transaction.atomic():
+                in_use = Letter.objects.filter(dlq_id=dlq_id).values("cause_id")
+                Cause.objects.filter(dlq_id=dlq_id).exclude(id__in=in_use).delete()

@@ -1,58 +1,74 @@
-"""Finds letters by what they say. Words must all occur, "a phrase" is one word, and -word must not occur."""
+"""Turns a search into SQL over the dead letters of one DLQ."""
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 import orjson
-from django.db.models import F, QuerySet, Value
+from django.db.models import F, Max, Min, Q, QuerySet, Value
 from django.db.models.functions import StrIndex
-from django.db.models.lookups import Exact, GreaterThan
+from django.db.models.lookups import GreaterThan
+from django.utils import timezone
 
-from collectors.formats.description import Description
-from dashboard.letters.models import Letter
+from collectors.names import glob, printable
+from dashboard.letters import query as syntax
+from dashboard.letters.models import Letter, Words
+from dashboard.letters.query import QueryError, Term
 
-MAX_QUERY = 1000
-MAX_TERMS = 50
-
-_TERM = re.compile(r'(-?)(?:["“”]([^"“”]*)["“”](?!\S)|(\S+))')
-
-
-class QueryError(Exception):
-    """Worded for the user."""
+_ESCAPE = re.compile(rb"\\[u/]")
 
 
-class Term(NamedTuple):
-    text: str
-    excluded: bool
-
-
-def parse(query: str) -> list[Term]:
-    if len(query) > MAX_QUERY:
-        raise QueryError(f"A search is limited to {MAX_QUERY:,} characters.")
-    terms = [Term(_fold(phrase or word), bool(minus)) for minus, phrase, word in _TERM.findall(query) if phrase or word]
-    if len(terms) > MAX_TERMS:
-        raise QueryError(f"A search is limited to {MAX_TERMS} words.")
-    return terms
-
-
-def text_of(about: Description) -> str:
+def text_of(task: str, error: str, content: bytes) -> str:
     """What a search looks through."""
-    content = about.content
-    if b"\\" in content:  # JSON hides "é" as "\u00e9", and sometimes "/" as "\/".
+    if _ESCAPE.search(content):  # JSON hides "é" as "\u00e9", and sometimes "/" as "\/".
         with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
-            if (unescaped := orjson.dumps(orjson.loads(content))) != content:
-                content += b"\n" + unescaped
-    return _fold(f"{about.task}\n{about.error}\n{content.decode(errors='replace')}")
+            content += b"\n" + orjson.dumps(orjson.loads(content))
+    return syntax.fold(f"{task}\n{error}\n{content.decode(errors='replace')}")
 
 
 def dead_letters(dlq_id: int, query: str = "") -> QuerySet[Letter]:
-    letters = Letter.objects.filter(dlq_id=dlq_id, left_at=None)
-    for text, excluded in parse(query):
-        position = StrIndex(F("payload__text"), Value(text))
-        letters = letters.filter((Exact if excluded else GreaterThan)(position, 0))
-    return letters
+    """Times in the query are in the current time zone."""
+    dead = letters = Letter.objects.filter(dlq_id=dlq_id, left_at=None)
+    in_text = Q()
+    for term in syntax.parse(query):
+        if term.kind in ("word", "field", "task", "error"):
+            in_text &= ~_in_text(term) if term.excluded else _in_text(term)
+        else:
+            condition = _of_letter(term, dead)
+            letters = letters.exclude(condition) if term.excluded else letters.filter(condition)
+    if not in_text:
+        return letters
+    # One sweep through the texts, in the order that they lie on disk, is far quicker than a look-up for each letter.
+    first, last = (dead.aggregate(id=end("id"))["id"] or 0 for end in (Min, Max))
+    return letters.filter(
+        id__in=Words.objects.filter(pk__gte=first, pk__lte=last, dlq_id=dlq_id).filter(in_text).values("pk")
+    )
 
 
-def _fold(text: str) -> str:
-    return text.casefold().replace("\0", " ")
+def _contains(text: str) -> Q:
+    return Q(GreaterThan(StrIndex(F("text"), Value(text)), 0))
+
+
+def _in_text(term: Term) -> Q:
+    """Each pattern comes after a plain search, which rules out most letters at a fraction of its cost."""
+    text = re.escape(term.text)
+    if term.kind == "word":
+        return _contains(term.text)
+    if term.kind in ("task", "error"):
+        return _contains(term.text) & Q(text__regex="^" + r"[^\n]*\n" * (term.kind == "error") + rf"[^\n]*{text}")
+    field, quote = re.escape(term.field), r"""\\*["']"""  # Quotes are escaped in JSON inside a JSON string.
+    in_json = rf"{quote}{field}{quote}\s*:\s*(?:{quote}{text}{quote}|{text}\s*[,}}\]])"
+    return _contains(term.text) & _contains(term.field) & Q(text__regex=rf"{in_json}|(?<!\w){field}={text}(?![\w.-])")
+
+
+def _of_letter(term: Term, dead: QuerySet[Letter]) -> Q:
+    if term.kind == "cause":
+        if not (term.text.isdecimal() and len(term.text) < 18):
+            raise QueryError("cause: takes a cause's number. To match an error's text, use error:.")
+        return Q(cause_id=int(term.text))
+    if term.kind == "origin":
+        origins = dead.exclude(origin=None).values_list("origin", flat=True).distinct()
+        wanted = glob(term.text)
+        # An id that no letter has keeps the condition from being empty, which could not be turned into SQL.
+        return Q(origin__in=[key for key in origins if wanted.match(printable(bytes(key or b"")).casefold())]) | Q(id=0)
+    at = syntax.moment(term.text, timezone.localtime())
+    return Q(at__lt=at) if term.kind == "before" else Q(at__gte=at)

@@ -1,13 +1,14 @@
 """A DLQ's background job: run its operations one after another, and keep its letters up to date."""
 
 import time
+from collections.abc import Callable
 
 from django.db.models import F
 
 from collectors.contract import Access, BrokerError, DeadLetters
 from dashboard.jobs.lease import Lease
-from dashboard.letters import indexing, operations
-from dashboard.letters.ledger import ITEMS_PER_WRITE, Cancelled, Ledger, State
+from dashboard.letters import holding, indexing, operations, trial
+from dashboard.letters.ledger import Action, Cancelled, Ledger, State
 from dashboard.letters.models import Index, Letter, Operation
 from dashboard.letters.moving import Mover
 from dashboard.live.hub import publish
@@ -18,15 +19,16 @@ from dashboard.queues.status import Status
 # A change in the DLQ's reading brings indexing forward. This is for a change that no reading shows.
 REINDEX_SECONDS = 60
 RETRY_SECONDS = 3
+CATCH_UP_SECONDS = 5  # How often new letters are indexed during a long operation.
 
 
 def tend(lease: Lease) -> float | None:
     if not Queue.objects.filter(pk=lease.target, source__removed=False).exists():
         return None
-    queue = status.of_queue(lease.target)
-    Index.objects.get_or_create(dlq_id=queue.id)
-    waiting = Operation.objects.filter(dlq_id=queue.id, state=Operation.State.RUNNING).order_by("started_at")
+    Index.objects.get_or_create(dlq_id=lease.target)
+    waiting = Operation.objects.filter(dlq_id=lease.target, state=Operation.State.RUNNING).order_by("started_at")
     while operation := waiting.first():
+        queue = status.of_queue(lease.target)
         try:
             _run(Ledger(lease, operation), queue)
         except BrokerError as error:
@@ -35,6 +37,7 @@ def tend(lease: Lease) -> float | None:
                 publish(f"letters:{queue.id}", f"operation:{operation.pk}")
             return time.time() + RETRY_SECONDS
         sampling.request_sample(queue.source.pk)
+    queue = status.of_queue(lease.target)
     if queue.info.access != Access.INDEX or queue.id not in status.of_source(queue.source):
         return None
     try:
@@ -51,62 +54,74 @@ def _dead_letters(queue: Status) -> DeadLetters:
 
 
 def _run(ledger: Ledger, queue: Status) -> None:
-    """Take an operation to its end. Raises a BrokerError that may pass, after which it resumes."""
-    operation, state, reason = ledger.operation, Operation.State.DONE, ""
+    """Take an operation to its end, or its pause. Raises a BrokerError that may pass, after which it resumes."""
     try:
-        if operation.action == Operation.Action.UNDO:
-            _restore(ledger)
-        else:
-            ledger.recover(lambda: _dead_letters(queue))
-            ledger.check()
-            dlq = _dead_letters(queue)
-            if operation.action == Operation.Action.SCAN:
-                _scan(ledger, dlq)
-            else:
-                Mover(ledger, dlq).run()
+        state, reason = _carry_out(ledger, queue) or (Operation.State.DONE, "")
     except Cancelled:
-        state = Operation.State.CANCELLED
+        state, reason = Operation.State.CANCELLED, ""
     except BrokerError as error:
         if not error.permanent:
             raise
         state, reason = Operation.State.FAILED, str(error)
     # These were sent or archived. If one is in the DLQ still, the next read finds it as a new letter.
-    if unconfirmed := ledger.items(State.REMOVING).count():
-        ledger.settle_all(ledger.items(State.REMOVING), State.DONE)
+    unconfirmed = ledger.items(State.REMOVING).count()
+    ledger.settle_all(ledger.items(State.REMOVING), State.DONE)
     with ledger.lease.writing():
-        if operation.action == Operation.Action.REDRIVE:
+        if ledger.operation.action != Action.PURGE:
             ledger.count(possible_duplicates=unconfirmed)
-        operations.finish(operation, state, reason)
+        operations.finish(ledger.operation, state, reason)
+
+
+def _carry_out(ledger: Ledger, queue: Status) -> trial.Verdict | None:
+    operation = ledger.operation
+    if operation.action == Action.UNDO:
+        ledger.settle_all(ledger.items(State.PENDING).filter(letter__state=Letter.State.PURGED), State.DONE)
+        ledger.settle_all(ledger.items(State.PENDING), State.MISSING)
+        return None
+    ledger.recover(lambda: _dead_letters(queue))
+    ledger.check()
+    dlq, indexed = _dead_letters(queue), queue.info.access == Access.INDEX
+    if operation.action == Action.SCAN:
+        _scan(ledger, dlq)
+    elif operation.action == Action.HOLD:
+        holding.hold(ledger, dlq, queue)
+    else:
+        mover = Mover(ledger, dlq, queue, _catching_up(ledger.lease, queue) if indexed else lambda: None)
+        if operation.trial and not operation.trial_passed:
+
+            def read_dlq() -> object:
+                return (
+                    indexing.follow(ledger.lease, dlq)
+                    if indexed
+                    else indexing.scan(ledger.lease, dlq, lambda _: ledger.check())
+                )
+
+            if verdict := trial.run(ledger, mover, read_dlq):
+                return verdict
+        mover.run()
+    return None
+
+
+def _catching_up(lease: Lease, queue: Status) -> Callable[[], None]:
+    due_at = time.monotonic() + CATCH_UP_SECONDS
+
+    def catch_up() -> None:
+        nonlocal due_at
+        if time.monotonic() >= due_at:
+            indexing.append(lease, _dead_letters(queue), drop_oldest=False)
+            due_at = time.monotonic() + CATCH_UP_SECONDS
+
+    return catch_up
 
 
 def _scan(ledger: Ledger, dlq: DeadLetters) -> None:
-    lease, row = ledger.lease, Operation.objects.filter(pk=ledger.operation.pk)
-    comparison = indexing.Comparison(lease)
-    with lease.writing():
-        row.update(done=0, error="")
-    indexing.note_read(lease, complete=False)
-    with dlq.visit() as visit:
-        for page in visit.pages():
-            ledger.check()
-            comparison.see(page)
-            with lease.writing():
-                ledger.count(done=len(page))
-    # A message that a partial scan did not see may well be there still.
-    if visit.complete:
-        comparison.conclude()
-        with lease.writing():
-            row.update(total=F("done"))
-    indexing.note_read(lease, complete=visit.complete)
-
-
-def _restore(ledger: Ledger) -> None:
-    pending, after = ledger.items(State.PENDING).values_list("letter_id", flat=True), 0
-    while ids := list(pending.filter(letter_id__gt=after)[:ITEMS_PER_WRITE]):
+    def progress(seen: int) -> None:
+        ledger.check()
         with ledger.lease.writing():
-            purged = Letter.objects.filter(id__in=ids, state=Letter.State.PURGED)
-            restored = list(purged.values_list("id", flat=True))
-            purged.update(state=Letter.State.HELD, left_at=None)
-            Queue.objects.filter(pk=ledger.lease.target).update(held=F("held") + len(restored))
-            ledger.settle(restored, State.DONE)
-            ledger.settle(list({*ids} - {*restored}), State.MISSING)
-        after = ids[-1]
+            ledger.count(done=seen)
+
+    with ledger.lease.writing():
+        ledger.row.update(done=0, error="")
+    if indexing.scan(ledger.lease, dlq, progress):
+        with ledger.lease.writing():
+            ledger.row.update(total=F("done"))

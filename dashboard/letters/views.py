@@ -1,55 +1,77 @@
 """The DLQ page."""
 
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-import orjson
-from django.http import Http404, HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect
-from django.utils.http import content_disposition_header
+from asgiref.sync import sync_to_async
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, QueryDict, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
 
-from collectors.formats import describe
+from collectors.contract import Access
 from collectors.names import printable
+from dashboard.accounts.audit import audit
 from dashboard.alerts.standing import Standing
-from dashboard.letters import search
-from dashboard.letters.models import Index, Letter, Operation, Payload
-from dashboard.letters.preview import preview
-from dashboard.live.parts import Part, render_page, shows
+from dashboard.letters import export as exporting
+from dashboard.letters import grouping, letter_views, operations
+from dashboard.letters import query as syntax
+from dashboard.letters.grouping import Group
+from dashboard.letters.models import Index, Letter, Operation
+from dashboard.live.parts import Part, render_page, shows, viewers_zone
 from dashboard.paging import Page, whole_number
 from dashboard.queues import findings, sampling, status
 from dashboard.queues.models import Queue
 from dashboard.queues.totals import TOTALS
 
 RECENT_OPERATIONS = 10
+CAUSES_SHOWN = 8
+ALL_CAUSES = 200
+_ROW = ("id", "state", "origin", "at", "died_at", "sent_at", "cause__task", "payload__error", "payload__summary")
 
 
 def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
     queue = status.of_queue(queue_id)
-    index = Index.objects.filter(pk=queue_id).first() or Index()
+    index = Index.objects.filter(pk=queue_id).first() or Index(dlq_id=queue_id)
     held = Queue.objects.values_list("held", flat=True).get(pk=queue_id)
-    text, problem = query.get("q", "").strip(), ""
-    try:
-        letters = search.dead_letters(queue_id, text)
-    except search.QueryError as error:
-        letters, problem = Letter.objects.none(), str(error)
-    page = Page.of(query, letters.count() if text else index.present + held)
-    ids = list(letters.order_by("-id").values_list("id", flat=True)[page.start : page.end])
-    fields = ("id", "state", "origin", "task", "error", "size", "died_at", "sent_at", "seen_at", "payload__summary")
-    shown = Letter.objects.filter(id__in=ids).order_by("-id").values(*fields)
-    started = Operation.objects.filter(dlq_id=queue_id).exclude(state=Operation.State.PREVIEW).defer("open_batch")
-    return {
+    started = (
+        Operation.objects.filter(dlq_id=queue_id).exclude(state=Operation.State.PREVIEW).defer("open_batch", "edited")
+    )
+    recent = list(started.order_by("-started_at")[:RECENT_OPERATIONS])
+    context = {
         "queue": queue,
         "state": Standing().state(queue),
         "findings": findings.of(queue),
         "index": index,
         "known": index.present + held,
         "held": held,
-        "text": text,
-        "problem": problem,
+        "can_scan": queue.info.access in (Access.SCAN, Access.PARTIAL),
+        "should_hold": queue.info.access in (Access.PARTIAL, Access.HOLD) and (queue.dead or 0) > index.present + held,
+        "text": (text := query.get("q", "").strip()),
+        "unfinished": [each for each in recent if each.finished_at is None],
+        "operations": recent,
+    }
+    try:
+        found = grouping.find(index, text)
+    except syntax.QueryError as error:
+        return context | {"problem": str(error)}
+    page = Page.of(query, found.count)
+    shown = Letter.objects.filter(id__in=found.newest(page.start, page.end)).order_by("-id").values(*_ROW)
+    groups, others = found.causes(ALL_CAUSES if "causes" in query else CAUSES_SHOWN), syntax.without(text, "cause")
+    return context | {
+        "found": found,
         "page": page,
         "letters": [{**letter, "origin": printable(letter["origin"] or b"")} for letter in shown],
-        "running": list(started.filter(state=Operation.State.RUNNING).order_by("started_at")),
-        "operations": list(started.order_by("-started_at")[:RECENT_OPERATIONS]),
+        "causes": [(group, f"{others} cause:{group.id}".strip(), _bars(group)) for group in groups],
+        "more_causes": found.cause_count - len(groups),
+        "all_causes_query": others if others != " ".join(text.split()) else None,
     }
+
+
+def _bars(group: Group) -> str:
+    """An SVG path, one unit wide for each bar and 100 high. The least bar is still tall enough to see."""
+    tallest = max(group.bars)
+    return "".join(f"M{x} 100v-{max(8, 100 * count // tallest)}h.8V100Z" for x, count in enumerate(group.bars) if count)
 
 
 LETTERS = Part("letters/table.html", _context, ("letters:{queue_id}", "queue:{queue_id}"), sampling.watch_queue)
@@ -62,28 +84,30 @@ def letters(request: HttpRequest, queue_id: int) -> HttpResponse:
         if queue.dlq:
             return redirect("letters", queue.dlq.id)
         raise Http404
-    context = {"queue": queue, **_opened(queue_id, whole_number(request.GET.get("open")))}
+    context = {"queue": queue, **letter_views.opened(queue, whole_number(request.GET.get("open")), reveal=False)}
     only_letter = request.headers.get("HX-Target", "").endswith("#letter")
     return render_page(request, "letters/letter.html" if only_letter else "letters/letters.html", context)
 
 
-def _opened(dlq_id: int, letter_id: int | None) -> dict[str, Any]:
-    payload = Payload.objects.select_related("letter").defer("text").filter(pk=letter_id, letter__dlq_id=dlq_id).first()
-    if not payload:
-        return {}
-    body = bytes(payload.body)
-    content = describe(body).content
-    return {
-        "letter": payload.letter,
-        "origin": printable(bytes(payload.letter.origin or b"")),
-        "payload": preview(content),
-        "envelope": None if content is body else preview(body),
-        "attributes": payload.attributes and preview(orjson.dumps(payload.attributes)),
-    }
+@require_POST
+def export(request: HttpRequest, queue_id: int) -> HttpResponseBase:
+    """The ticked letters or, with none ticked, all that match."""
+    queue, kind = status.of_queue(queue_id), "csv" if request.POST.get("format") == "csv" else "jsonl"
+    text, ids = request.POST.get("q", "").strip(), [*filter(None, map(whole_number, request.POST.getlist("letter")))]
+    try:
+        with viewers_zone(request):
+            chosen = operations.selection(queue, "" if ids else text, ids or None)
+    except operations.OperationError as error:
+        messages.error(request, str(error))
+        return redirect("letters", queue_id)
+    audit(
+        request.user.get_username(), "letters exported", operations.subject_of(queue), query=text, ids=ids, format=kind
+    )
+    headers = {"Content-Disposition": f'attachment; filename="letters-{queue_id}.{kind}"', "Cache-Control": "no-store"}
+    return StreamingHttpResponse(_streamed(exporting.pieces(chosen, kind)), exporting.FORMATS[kind], headers=headers)
 
 
-def raw(request: HttpRequest, letter_id: int) -> HttpResponse:
-    payload = get_object_or_404(Payload.objects.only("body"), pk=letter_id)
-    disposition = content_disposition_header(True, f"letter-{letter_id}.bin")
-    headers = {"Content-Disposition": disposition, "Cache-Control": "no-store"}
-    return HttpResponse(payload.body, "application/octet-stream", headers=headers)
+async def _streamed(pieces: Iterator[str]) -> AsyncIterator[str]:
+    """Django would read a plain iterator to its end before sending any of it."""
+    while (piece := await sync_to_async(lambda: next(pieces, None))()) is not None:
+        yield piece

@@ -79,10 +79,14 @@ def render_page(
     assert request.resolver_match
     views = views_of(request.resolver_match, request.GET.urlencode(), request.COOKIES)
     parts = {name: view.render for name, view in views.items()}
-    with timezone.override(_zone(request.COOKIES)):
+    with viewers_zone(request):
         response = render(request, template, {**parts, **(context or {})}, status=status)
     response["Cache-Control"] = "no-store"  # Neither old numbers on Back, nor payloads on the browser's disk.
     return response
+
+
+def viewers_zone(request: HttpRequest) -> timezone.override:
+    return timezone.override(_zone(request.COOKIES))
 
 
 def _zone(cookies: Mapping[str, str]) -> str:

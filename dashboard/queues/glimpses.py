@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from collectors.contract import BrokerError, Peek, Sighting
+from collectors.formats.secrets import mask
 from dashboard.jobs.lease import Lease
 from dashboard.live.hub import publish
 from dashboard.queues import sources, status
@@ -42,7 +43,7 @@ def context(queue: Status) -> dict[str, Any]:
     peek = Peek(*glimpse.peek)
 
     def aged(sightings: Any) -> list[tuple[Sighting, float | None]]:
-        found = [Sighting(*each) for each in sightings]
+        found = [Sighting(task, mask(summary), *rest) for task, summary, *rest in sightings]
         return [(each, each.since and glimpse.at - each.since) for each in found]
 
     sampled = sum(count for _, count in peek.mix)

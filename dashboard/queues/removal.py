@@ -62,8 +62,8 @@ def _delete_queue(lease: Lease, queue_id: int) -> None:
         deleted = ROWS_PER_DELETE
         while deleted == ROWS_PER_DELETE:
             with lease.writing(), connection.cursor() as cursor:
-                if table == "letters_letter":
-                    cursor.execute(f"DELETE FROM letters_payload WHERE letter_id IN ({chunk})", [queue_id])
+                for part in ("letters_payload", "letters_words") if table == "letters_letter" else ():
+                    cursor.execute(f"DELETE FROM {part} WHERE letter_id IN ({chunk})", [queue_id])
                 cursor.execute(f"DELETE FROM {table} WHERE ({key}) IN ({chunk})", [queue_id])
                 deleted = cursor.rowcount
     with lease.writing():

@@ -16,7 +16,7 @@ from dashboard.queues.models import Queue, Source
 from dashboard.queues.rows import Row
 
 WATCH_SECONDS = 10  # How long a page counts as open after it last said so.
-RETRY_SECONDS = 5  # After a failure, if the source's own pace is slower.
+RETRY_SECONDS = 5  # For a source that has no collector to set its pace.
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +56,7 @@ def sample(lease: Lease) -> Sampled:
         return Sampled(None)
     started = time.time()
     focus = {bytes(key) for key in source.queue_set.filter(watched_until__gt=started).values_list("key", flat=True)}
+    collector = None
     try:
         collector = sources.collector_for(source)
         full_at = _next_full(source, collector.pace(), started)
@@ -76,7 +77,7 @@ def sample(lease: Lease) -> Sampled:
         source.error = str(error) if isinstance(error, BrokerError) else "Sampling failed. The server's log says why."
         with lease.writing():
             Source.objects.filter(pk=source.pk).update(attempted_at=started, error=source.error)
-        return Sampled(time.time() + min(source.interval or RETRY_SECONDS, RETRY_SECONDS), source)
+        return Sampled(_next_full(source, collector.pace(), started) if collector else started + RETRY_SECONDS, source)
     pace = collector.pace()
     due_at = _next_full(source, pace, started)
     return Sampled(min(due_at, started + pace.focused) if focus else due_at, source, changed)
@@ -84,6 +85,6 @@ def sample(lease: Lease) -> Sampled:
 
 def _next_full(source: Source, pace: Pace, now: float) -> float:
     last = source.attempted_at
-    if last is None or source.error or source.wanted_at > last or last > now:
+    if last is None or source.wanted_at > last or last > now:
         return now
-    return last + (pace.watched if source.watched_until > now or not source.discovered else pace.idle)
+    return last + (pace.watched if source.watched_until > now or not (source.discovered or source.error) else pace.idle)

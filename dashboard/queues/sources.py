@@ -74,6 +74,8 @@ def update(actor: str, source: Source, url: str, name: str, options: Mapping[str
     url = url.strip() or url_of(source)
     new, _ = draft(url, name, options)
     source.refresh_from_db()
+    if new.address != source.address:
+        source.memory = {}  # It is about another server's queues.
     source.name, source.address, source.options = new.name, new.address, new.options
     return _save(actor, source, url)
 

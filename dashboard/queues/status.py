@@ -18,6 +18,7 @@ from dashboard.queues.rows import Row
 # Age bounds that lie within this many seconds, or this share of the age, read as "about" and not "at least".
 ABOUT_SECONDS = 10
 ABOUT_SHARE = 0.1
+KEEPING_UP_SECONDS = 15  # If nothing has waited this long, there is no backlog to drain.
 
 
 def ages(reading: Reading, at: float) -> tuple[float | None, float | None]:
@@ -98,6 +99,8 @@ class Status:
     def drain_text(self) -> str:
         if not self.reading.depth or not self.trend or self.info.is_dlq:
             return ""
+        if self.age_at_most is not None and self.age_at_most < KEEPING_UP_SECONDS:
+            return "Keeping up"
         seconds = self.drain_seconds
         return "Not draining" if seconds is None else f"Drains in {display.duration(seconds)}"
 

@@ -9,6 +9,7 @@ import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
 
+from dashboard.runner import work
 from dashboard.runner.threads import Runner
 
 DEFAULT_PORT = 8470
@@ -44,6 +45,7 @@ def serve(listener: socket.socket, announce: Callable[[], None]) -> None:
     config.load()
     # uvicorn raises the signal again once it has stopped. By default SIGTERM would then skip the runner's clean end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), Runner():
+    with suppress(KeyboardInterrupt), Runner(work.WORK):
+        work.schedule_all()
         announce()
         uvicorn.Server(config).run([listener])

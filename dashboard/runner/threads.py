@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -11,9 +12,6 @@ from django.db import DatabaseError, connection
 from dashboard.jobs import schedule as jobs
 from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Job, Kind
-from dashboard.queues import sampling
-from dashboard.queues.models import Source
-from dashboard.runner.work import WORK
 
 POLL_SECONDS = 0.25  # How soon work that another process scheduled is noticed.
 # Each kind has its own threads, so that big operations cannot hold up sampling or mail.
@@ -25,16 +23,22 @@ log = logging.getLogger(__name__)
 class Runner:
     """Runs for the length of a `with` block. At its end, running jobs stop at their next safe point."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        work: Mapping[Kind, Callable[[Lease], float | None]],
+        only: set[tuple[Kind, int]] | None = None,
+        patience: float = 0,
+    ) -> None:
+        """It takes `only` these jobs if given, and each only once it has been due for `patience` seconds."""
+        self.only = only
+        self._work = work
+        self._patience = patience
         self._stopping = threading.Event()
         self._pools = {kind: ThreadPoolExecutor(threads, kind.value) for kind, threads in THREADS.items()}
         self._taken: set[tuple[Kind, int]] = set()
         self._dispatcher = threading.Thread(target=self._dispatch, name="runner")
 
     def __enter__(self) -> Self:
-        sampling.request_sample(*Source.objects.values_list("id", flat=True))
-        jobs.schedule(Kind.MAIL, 0)
-        jobs.schedule(Kind.TIDY, 0)
         self._dispatcher.start()
         return self
 
@@ -57,7 +61,9 @@ class Runner:
                 log.error("Could not look for work: %s", error)
                 soon = []
             for kind, target, due_at, leased_until in soon:
-                if (at := leased_until or due_at or 0) > time.time():
+                if self.only is not None and (kind, target) not in self.only:
+                    continue
+                if (at := (leased_until or due_at or 0) + self._patience) > time.time():
                     wake_at = min(wake_at, at)
                 elif (job := (Kind(kind), target)) not in self._taken:
                     self._taken.add(job)
@@ -68,7 +74,7 @@ class Runner:
     def _run(self, kind: Kind, target: int) -> None:
         try:
             if lease := Lease.claim(kind, target, self._stopping):
-                lease.run(WORK[kind])
+                lease.run(self._work[kind])
         except DatabaseError as error:
             log.error("Could not run the %s job: %s", kind, error)
             self._stopping.wait(1)

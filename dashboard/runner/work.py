@@ -14,6 +14,7 @@ from dashboard.jobs.schedule import schedule
 from dashboard.letters import retention, tending
 from dashboard.live.hub import publish
 from dashboard.queues import glimpses, history, removal, sampling
+from dashboard.queues.models import Source
 
 TIDY_SECONDS = 600
 
@@ -29,6 +30,13 @@ def sample(lease: Lease) -> float | None:
                 schedule(Kind.DLQ, *to_index)
         evaluation.evaluate(lease, source)
     return due_at
+
+
+def schedule_all() -> None:
+    """On starting, as settings may have changed."""
+    sampling.request_sample(*Source.objects.values_list("id", flat=True))
+    schedule(Kind.MAIL, 0)
+    schedule(Kind.TIDY, 0)
 
 
 def tidy(lease: Lease) -> float:

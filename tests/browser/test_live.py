@@ -34,7 +34,7 @@ def test_typing_filters_and_updates_disturb_neither_it_nor_the_row_under_the_poi
 
 def test_ticks_outlast_updates_and_a_purge_of_them_can_be_undone(page, site, lists):
     page.goto(f"{site.url}/queues/{site.queue_id('jobs:dlq')}/letters/")
-    expect(page.locator("td.time").first).to_have_text("Jan 1, 09:00:00")
+    expect(page.locator(".letters td.time").first).to_have_text("Jan 1, 09:00:00")
     for index in (0, 2):
         page.locator("[name=letter]").nth(index).check()
     page.get_by_label("Search letters").fill("half typed")

@@ -71,7 +71,7 @@ def test_a_work_queue_links_to_its_dlq(broker, collector):
     work, dlq = jobs(readings), jobs(readings, broker.dlq_name("jobs"))
     assert (work.queue.dlq_key, work.queue.is_dlq, work.depth) == (dlq.queue.key, False, 1)
     assert (dlq.queue.is_dlq, dlq.depth) == (True, 2)
-    assert bool(dlq.queue.access) != bool(dlq.queue.note), "Either its letters can be read, or it says why not."
+    assert (dlq.queue.access in ("index", "scan")) != bool(dlq.queue.note), "It says why, if it cannot be read whole."
 
 
 def test_watching_changes_nothing(broker, collector):

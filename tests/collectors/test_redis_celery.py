@@ -109,6 +109,7 @@ def test_a_worker_too_busy_to_answer_is_not_taken_for_none(celery, tmp_path):
         celery.put("celery", b"x")
         reading = read_once(celery.url)["celery"]
     assert (reading.consumers, reading.lower_bounds) == (None, ("in_flight",))
+    assert celery.client.keys("*queuewatch*") == []
 
 
 @pytest.mark.parametrize("read_only", ["by option", "by ACL"])
@@ -129,6 +130,20 @@ def test_the_hooks_stamp_makes_the_age_exact(celery):
         for _ in range(2):
             reading = read(collector)["celery"]
             assert reading.oldest_by == reading.oldest_after == sent_at
+
+
+def test_a_countdown_put_back_at_the_front_does_not_hide_the_backlog_behind_it(celery):
+    celery.put("celery", b"later", countdown=3600, headers={"queuewatch_published_at": time.time()})
+    celery.put("celery", b"now")
+    reading = read_once(celery.url)["celery"]
+    assert (reading.oldest_by <= time.time(), reading.oldest_after) == (True, None)
+
+
+def test_include_by_name_finds_a_prefixed_queues_dlq(lists):
+    with closing(CeleryOnRedis(lists.url, global_keyprefix="foo-")) as celery:
+        celery.put("celery", b"x")
+    lists.put("foo-celery.dlq", b"x")
+    assert sorted(read_once(lists.url, include="celery")) == ["celery", "celery.dlq"]
 
 
 def test_the_separator_and_steps_can_be_given(celery):

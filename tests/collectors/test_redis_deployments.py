@@ -131,6 +131,16 @@ def test_a_cluster_is_read_whole_through_any_one_node_and_through_resharding(clu
         until(lambda: depths(read(collector)) == expected)
 
 
+@pytest.mark.parametrize(("name", "exactly_once"), [("{jobs}", True), ("jobs", False)])
+def test_a_cluster_redrive_is_exactly_once_within_one_slot_and_says_so(cluster, watch, name, exactly_once):
+    url, client = cluster
+    client.lpush(f"{name}:dlq", "twin", "twin", "other")
+    watched = watch(url)
+    redrive = watched.carry_out(watched.preview(watched.index(f"{name}:dlq"), "redrive"))
+    assert (tally(redrive), redrive.exactly_once) == (("done", {"done": 3}), exactly_once)
+    assert (client.rpop(name, 5), client.llen(f"{name}:dlq")) == ([b"twin", b"twin", b"other"], 0)
+
+
 def test_the_documented_acls_are_enough(celery, streams, restricted, watch, tmp_path):
     text = (Path(__file__).parents[2] / "docs" / "permissions.md").read_text()
     watching, asking, redriving = (
@@ -147,7 +157,7 @@ def test_the_documented_acls_are_enough(celery, streams, restricted, watch, tmp_
         with closing(open_collector(restricted(watching), {"ask_workers": "no"})) as collector:
             readings = read(collector)
             assert all(collector.peek(readings[name].queue).in_flight for name in ("events", "tasks"))
-        assert celery.client.acl_log() == []
+        assert [entry["object"] for entry in celery.client.acl_log()] == ["eval"]
         assert read_once(restricted(watching + asking))["celery"].consumers == 1
     watched = watch(restricted(watching + redriving))
     assert tally(watched.carry_out(watched.preview(watched.index("jobs:dlq"), "redrive"))) == ("done", {"done": 1})

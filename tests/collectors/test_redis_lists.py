@@ -191,6 +191,16 @@ def test_the_mix_of_tasks_covers_the_whole_backlog(lists, collector):
     assert [json.loads(each.summary)["n"] for each in peek.waiting] == [0, 1, 2, 3, 4]
 
 
+def test_a_message_put_back_does_not_turn_a_list_round(lists, collector):
+    lists.put("jobs", *(json.dumps({"enqueued_at": 1798761600 + number}) for number in range(9)))
+    for _ in range(5):
+        read(collector)
+        job = lists.client.rpop("jobs")
+        read(collector)
+        lists.client.rpush("jobs", job)
+        assert read(collector)["jobs"].oldest_by == 1798761600
+
+
 def test_a_shared_dlq_invents_no_queue(lists):
     for name in ("app:emails", "app:sms", "app:dlq"):
         lists.put(name, b"x")

@@ -7,6 +7,7 @@ import pytest
 
 from collectors import open_collector, why_unknown
 from collectors.contract import BrokerError
+from dashboard.jobs.models import Job
 from tests.support.proxies import aws_error
 from tests.support.watching import read, read_once
 
@@ -95,7 +96,7 @@ def test_a_dlq_with_its_own_redrive_policy_is_never_read(sqs):
     sqs.queue("jobs", dlq="second")
     sqs.queue("second", dlq="third")
     queue = read_once(sqs.url)["second"].queue
-    assert (queue.is_dlq, queue.access) == (True, "")
+    assert (queue.is_dlq, queue.access) == (True, "hold")
     assert "redrive policy" in queue.note
 
 
@@ -148,6 +149,14 @@ def test_throttling_slows_sampling_until_it_stops(sqs, aws):
         details = dict(collector.facts().details)
     assert details["SQS calls a day"].startswith("About 5,760,")
     assert details["CloudWatch metrics a day"].startswith("About 288,")
+
+
+def test_a_throttled_listing_slows_the_retries(sqs, aws, watch):
+    aws.fault = lambda *_: aws_error("RequestThrottled")
+    watched = watch(sqs)
+    watched.sample()
+    assert "RequestThrottled" in watched.source.error
+    assert Job.objects.get().due_at - watched.source.attempted_at == pytest.approx(60)
 
 
 def test_celerys_queues_are_recognised_and_its_internals_hidden(sqs):

@@ -29,7 +29,7 @@ def page(lists, watch):
     [("", 4), ("GRÖSSE", 1), ("日本", 1), ("timeout gateway", 1), ('"timeout gateway"', 0), ("“gateway timeout”", 1),
      ("-gateway", 3), ("%", 1), ("0%d", 0), ("'; DROP TABLE x", 0), ('"', 3)],
 )  # fmt: skip
-def test_search(page, query, count):
+def test_words_and_phrases(page, query, count):
     watched, dlq, _ = page
     assert len(watched.letters(dlq, query)) == count
 

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import threading
 import time
 import tracemalloc
@@ -7,12 +8,15 @@ import tracemalloc
 import pytest
 
 from collectors.contract import Batch, Result
+from collectors.redis.dead_letters import WRONG_TYPE
 from dashboard.demo.servers import free_port
 from dashboard.letters import lookout, operations, retention
 from dashboard.letters.models import Item, Letter, Payload
 from dashboard.queues import removal, sources
 from tests.support.proxies import RedisProxy
+from tests.support.waiting import until
 from tests.support.watching import tally
+from tests.support.worker import worker
 
 
 def numbered(count):
@@ -49,11 +53,11 @@ def test_a_destination_of_the_wrong_type_loses_nothing(lists, watch):
     redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
     lists.client.set("jobs", "a string")
     assert tally(watched.carry_out(redrive)) == ("done", {"failed": 2})
-    assert set(Item.objects.values_list("reason", flat=True)) == {"Its destination is not a list."}
+    assert set(Item.objects.values_list("reason", flat=True)) == {WRONG_TYPE}
     assert lists.take("jobs:dlq") == [b"1", b"2"]
 
 
-@pytest.mark.parametrize("denied", ["lpush", "ltrim", "set", "eval"])
+@pytest.mark.parametrize("denied", ["lpush", "ltrim", "set"])
 def test_a_missing_permission_neither_loses_nor_doubles(lists, watch, restricted, denied):
     lists.kill("jobs", b"1", b"2")
     watched = watch(restricted(f"~* +@all -{denied}"))
@@ -101,7 +105,7 @@ def test_a_batch_that_was_given_up_cannot_run_late(lists, watch):
     watched = watch(lists)
     queues = watched.sample()
     dlq = sources.collector_for(watched.source).dead_letters(queues["jobs:dlq"].info)
-    with dlq.visit() as visit:
+    with dlq.visit(exactly_once=True) as visit:
         [message] = next(visit.pages())
         assert dlq.recall(Batch("op", 1), 1)[0].result is Result.AGAIN
         assert visit.send(Batch("op", 1), [dlq.pack(message, queues["jobs"].info)])[0].result is Result.AGAIN
@@ -252,3 +256,74 @@ def test_a_task_returns_at_the_priority_that_the_hook_noted(celery, lists, watch
     watched.carry_out(watched.preview(watched.index("jobs.dlq"), "redrive"))
     [task] = map(json.loads, lists.take("jobs\x06\x166"))
     assert (task["properties"]["priority"], "queuewatch" in task["headers"]) == (7, False)
+
+
+@pytest.mark.parametrize("kind", ["lists", "streams"])
+@pytest.mark.parametrize("lost", [None, b"LPUSH|XADD", b"LREM|XDEL"])
+def test_without_eval_a_redrive_is_at_least_once_and_says_so(request, watch, restricted, redis_port, admin, kind, lost):
+    broker = request.getfixturevalue(kind)
+    broker.kill("jobs", *[b"twin"] * 6)
+    with RedisProxy(redis_port) as proxy:
+        watched = watch(restricted("~* +@all -eval").replace(str(redis_port), str(proxy.port)))
+        redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
+        assert "at least once" in admin.get(f"/operations/{redrive.pk}/").text
+        proxy.lose = lambda sent: lost and re.search(lost, sent)
+        watched.carry_out(redrive)
+        proxy.lose = lambda sent: False
+        watched.resume(redrive)
+    copies = len(broker.take("jobs")) + len(broker.take("jobs:dlq"))
+    assert (redrive.state, redrive.done) == ("done", 6)
+    assert 6 <= copies <= 6 + redrive.possible_duplicates
+    assert lost or not redrive.possible_duplicates
+
+
+def test_a_streams_fields_keep_their_order_and_several_groups_need_a_yes(streams, watch):
+    fields = [b"z", b"1", b"a", bytes(range(256)), b"z", b"again"]
+    streams.put("jobs")
+    streams.client.xgroup_create("jobs", "audit")
+    streams.client.execute_command("XADD", "jobs:dlq", "*", *fields)
+    watched = watch(streams)
+    dlq = watched.index("jobs:dlq")
+    watched.resume(operations.undo("tester", watched.carry_out(watched.preview(dlq, "purge"))))
+    streams.client.execute_command("XADD", "jobs:dlq", "*", *fields)
+    redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
+    with pytest.raises(operations.OperationError, match="Every consumer group"):
+        watched.carry_out(redrive)
+    watched.carry_out(redrive, all_groups=True)
+    assert [entry[1] for entry in streams.client.eval("return redis.call('XRANGE', 'jobs', '-', '+')", 0)] == [
+        fields
+    ] * 2
+
+
+def test_a_stream_that_has_gone_is_not_made_anew(streams, watch):
+    streams.kill("jobs", b"x")
+    watched = watch(streams)
+    redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
+    streams.client.delete("jobs")
+    assert tally(watched.carry_out(redrive)) == ("done", {"failed": 1})
+    assert (streams.client.exists("jobs"), streams.take("jobs:dlq")) == (0, [b"x"])
+
+
+def test_a_failed_task_runs_again_with_its_arguments_and_finishes_its_chain(celery, watch, tmp_path, admin):
+    arguments = {"big": 2**70, "rows": [{"n": number, "text": "größe" * 9, "none": [[], None]} for number in range(60)]}
+    task, keep = celery.app.signature("fail_once", [arguments]), celery.app.signature("keep")
+    with worker(celery.url, tmp_path, hook=True) as kept:
+        (task | keep).apply_async(
+            priority=3, compression="gzip", link=celery.app.signature("keep", ["linked"], immutable=True)
+        )
+        until(lambda: celery.client.llen("celery.dlq"))
+        watched = watch(celery)
+        dlq = watched.index("celery.dlq")
+        [letter] = watched.letters(dlq, "n=59 task:fail_once error:deploy")
+        assert "in fail_once" in admin.get(f"/queues/{dlq.id}/letters/?open={letter.pk}").text
+        watched.carry_out(watched.preview(dlq, "redrive"))
+        until(lambda: len(kept()) == 2)
+    assert sorted(kept()) == ["linked", json.dumps(arguments)]
+
+
+def test_a_chord_member_comes_with_a_warning(celery, watch, admin):
+    celery.put("jobs", b"x", chord=celery.app.signature("callback"))
+    celery.client.lmove("jobs", "jobs.dlq", "RIGHT", "LEFT")
+    watched = watch(celery)
+    redrive = watched.preview(watched.index("jobs.dlq"), "redrive")
+    assert "never runs its callback" in admin.get(f"/operations/{redrive.pk}/").text

@@ -1,11 +1,15 @@
 import base64
 import json
+import re
+import time
 
 import pytest
 
-from dashboard.letters import operations
+from dashboard.letters import operations, routing
+from dashboard.letters.models import Index, Operation
 from dashboard.letters.operations import OperationError
 from tests.support.proxies import HANG_UP, aws_error
+from tests.support.unruly import Unruly
 from tests.support.watching import tally
 
 DLQ = "jobs-graveyard"
@@ -50,7 +54,7 @@ def test_letters_in_a_shared_dlq_return_to_their_own_queues(sqs, watch):
     watched = watch(sqs)
     dlq = watched.index("shared")
     redrive = watched.preview(dlq, "redrive")
-    assert [(queue.title, count) for queue, count in operations.destinations(redrive, dlq)] == [("a", 2), ("b", 1)]
+    assert [(queue.title, count) for queue, count in routing.destinations(redrive, dlq)] == [("a", 2), ("b", 1)]
     assert watched.sample()["a"].dead_is_shared
     watched.carry_out(redrive)
     assert (sqs.take("a"), sqs.take("b")) == ([b"a1", b"a2"], [b"b1"])
@@ -145,15 +149,6 @@ def test_hiding_messages_does_not_change_the_dead_figure(sqs, watch):
     assert watch(sqs).sample()["jobs"].dead == 5
 
 
-def test_a_fifo_dlq_is_counted_and_never_received_from(sqs_fifo, aws, watch):
-    sqs_fifo.kill("jobs", b"x")
-    dlq = watch(sqs_fifo).index(f"{DLQ}.fifo")
-    with pytest.raises(OperationError, match="FIFO"):
-        operations.scan("tester", dlq)
-    assert dlq.dead == 1
-    assert "ReceiveMessage" not in dict(aws.calls)
-
-
 def test_a_celery_task_shows_its_name_and_arguments_and_returns_to_where_the_hook_says(sqs, celery, watch):
     death = {
         "v": 1,
@@ -169,7 +164,11 @@ def test_a_celery_task_shows_its_name_and_arguments_and_returns_to_where_the_hoo
     watched = watch(sqs)
     dlq = watched.index("jobs-dlq")
     [letter] = watched.letters(dlq, "4711")
-    assert (letter.task, letter.payload.summary, letter.error) == ("keep", "['order 4711']", "KeyError: 'x'")
+    assert (letter.cause.task, letter.payload.summary, letter.payload.error) == (
+        "keep",
+        "['order 4711']",
+        "KeyError: 'x'",
+    )
     watched.carry_out(watched.preview(dlq, "redrive"))
     resent = json.loads(base64.b64decode(*sqs.take("jobs")))
     assert (resent["body"], "queuewatch" in resent["headers"]) == (json.loads(envelope)["body"], False)
@@ -181,3 +180,134 @@ def test_one_failed_release_does_not_leave_the_rest_hidden(sqs, aws, watch):
     aws.fault = once("ChangeMessageVisibilityBatch", lambda *_: aws_error("InvalidParameterValue"))
     watch(sqs).index(DLQ)
     assert sqs.attributes(DLQ)["ApproximateNumberOfMessages"] == "490"
+
+
+def fifo_dlq(sqs_fifo, watch, count=25):
+    dead = [b"%02d" % number for number in range(count)]
+    sqs_fifo.kill("jobs", *dead, MessageGroupId="one")
+    watched = watch(sqs_fifo)
+    return watched, watched.index(f"{DLQ}.fifo"), dead
+
+
+def test_a_fifo_dlq_shows_ten_a_group_until_held_and_then_returns_in_order(sqs_fifo, watch, admin):
+    watched, dlq, dead = fifo_dlq(sqs_fifo, watch)
+    assert len(watched.letters(dlq)) == 10
+    assert "10 of about 25" in (html := admin.get(f"/queues/{dlq.id}/letters/").text)
+    assert "Hold the messages" in html
+    hold = watched.preview(dlq, "hold")
+    time.sleep(0.6)
+    sqs_fifo.put(DLQ, b"late", MessageGroupId="two")
+    assert tally(watched.carry_out(hold)) == ("done", {"done": 25})
+    assert ([letter.state for letter in watched.letters(dlq)], watched.sample()[dlq.info.name].dead) == (
+        ["held"] * 25,
+        26,
+    )
+    watched.carry_out(watched.preview(dlq, "redrive"))
+    messages = sqs_fifo.take_messages("jobs")
+    assert [(each["Body"].encode(), each["Attributes"]["MessageGroupId"]) for each in messages] == [
+        (body, "one") for body in dead
+    ]
+    assert sqs_fifo.take(DLQ) == [b"late"]
+
+
+def test_content_based_deduplication_swallows_neither_a_recent_message_nor_twins(sqs_fifo, watch):
+    sqs_fifo.queue("jobs", DLQ, ContentBasedDeduplication="true")
+    sqs_fifo.client.send_message(QueueUrl=sqs_fifo.queue("jobs"), MessageBody="twin", MessageGroupId="one")
+    sqs_fifo.kill("jobs", b"twin", MessageGroupId="one")
+    watched = watch(sqs_fifo)
+    watched.carry_out(watched.preview(watched.index(f"{DLQ}.fifo"), "redrive"))
+    assert sqs_fifo.take("jobs") == [b"twin", b"twin"]
+
+
+def test_a_fifo_send_whose_reply_is_lost_arrives_once_and_nothing_overtakes_it(sqs_fifo, aws, watch):
+    watched, dlq, dead = fifo_dlq(sqs_fifo, watch, 5)
+    aws.fault = once("SendMessageBatch", lambda request, forward: forward() and HANG_UP)
+    assert watched.resume(watched.carry_out(watched.preview(dlq, "redrive"))).done == 5
+    assert sqs_fifo.take("jobs") == dead
+
+
+def test_a_refused_fifo_letter_keeps_the_rest_of_its_group_behind_it(sqs_fifo, watch):
+    sqs_fifo.kill("jobs", b"first", b"x" * 2000, b"third", MessageGroupId="one")
+    sqs_fifo.queue("jobs", MaximumMessageSize="1024")
+    watched = watch(sqs_fifo)
+    redrive = watched.carry_out(watched.preview(watched.index(f"{DLQ}.fifo"), "redrive"))
+    assert tally(redrive) == ("done", {"done": 1, "failed": 2})
+    assert "at most 1,024 bytes" in redrive.item_set.order_by("letter_id")[1].reason
+    assert (sqs_fifo.take("jobs"), sqs_fifo.take(DLQ)) == ([b"first"], [b"x" * 2000, b"third"])
+
+
+def test_a_dlq_with_its_own_policy_is_never_scanned_and_can_be_held(sqs, aws, watch):
+    sqs.queue("jobs", DLQ)
+    sqs.queue(DLQ, "beyond")
+    sqs.put(DLQ, *(dead := [b"%02d" % number for number in range(23)]))
+    watched = watch(sqs)
+    dlq = watched.index(DLQ)
+    with pytest.raises(OperationError, match="redrive policy"):
+        operations.scan("tester", dlq)
+    assert "ReceiveMessage" not in dict(aws.calls)
+    assert tally(watched.carry_out(watched.preview(dlq, "hold"), limit=13)) == ("done", {"done": 13})
+    assert sorted([letter.payload.body for letter in watched.letters(dlq)] + sqs.take(DLQ)) == dead
+
+
+def test_a_missing_destination_keeps_the_letter(sqs, watch):
+    sqs.kill("jobs", b"x")
+    watched = watch(sqs)
+    redrive = watched.preview(watched.index(DLQ), "redrive")
+    sqs.client.delete_queue(QueueUrl=sqs.queue("jobs"))
+    assert tally(watched.carry_out(redrive)) == ("done", {"failed": 1})
+    assert sqs.take(DLQ) == [b"x"]
+
+
+@pytest.mark.parametrize("names", [("ErrorCode", "ErrorMessage"), ("ERROR_CODE", "ERROR_MESSAGE")])
+def test_lambdas_and_eventbridges_errors_are_read_from_attributes(sqs, watch, admin, names):
+    values = zip(names, ("NO_PERMISSIONS", "Denied after 3 tries"), strict=True)
+    sqs.put(
+        "events-dlq",
+        b"{}",
+        MessageAttributes={name: {"DataType": "String", "StringValue": text} for name, text in values},
+    )
+    watched = watch(sqs)
+    dlq = watched.index("events-dlq")
+    [letter] = watched.letters(dlq, "error:denied")
+    assert letter.cause.title == "NO_PERMISSIONS: Denied after <n> tries"
+    assert "<dt>Expires</dt>" in admin.get(f"/queues/{dlq.id}/letters/?open={letter.pk}").text
+
+
+def test_a_denied_key_fails_the_scan_with_its_name(sqs, aws, watch):
+    sqs.kill("jobs", b"x")
+    aws.fault = lambda action, *_: aws_error("KmsAccessDenied") if action == "ReceiveMessage" else None
+    watch(sqs).index(DLQ)
+    assert re.match("failed KmsAccessDenied", " ".join(Operation.objects.values_list("state", "error").get()))
+
+
+def test_silence_at_the_in_flight_limit_does_not_pass_for_an_empty_dlq(sqs, aws, watch):
+    sqs.kill("jobs", b"x", b"y")
+    watched = watch(sqs)
+    dlq = watched.index(DLQ)
+    aws.fault = lambda action, *_: (200, {}) if action == "ReceiveMessage" else None
+    watched.index(DLQ)
+    assert (len(watched.letters(dlq)), Index.objects.get().complete) == (2, False)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", ["sqs", "sqs_fifo"])
+def test_nothing_is_lost_when_sqs_misbehaves_in_every_way_at_once(request, aws, watch, kind, seed):
+    broker, dead = request.getfixturevalue(kind), [b"%03d" % number for number in range(80)]
+    broker.kill("jobs", *dead)
+    watched = watch(broker)
+    dlq = watched.index(DLQ + broker.suffix)
+    aws.fault = unruly = Unruly(seed)
+    duplicates = 0
+    for action in ("hold", "redrive"):
+        operation = watched.carry_out(watched.preview(dlq, action), limit=40 if action == "hold" else None)
+        while operation.state == "running":
+            watched.resume(operation)
+        duplicates += operation.possible_duplicates
+    aws.fault = None
+    time.sleep(3)
+    held = [letter.payload.body for letter in watched.letters(dlq) if letter.state == "held"]
+    received = broker.take("jobs")
+    assert {*received, *held, *broker.take(DLQ)} == set(dead)
+    assert len(received) - len(set(received)) <= duplicates
+    assert len(set(received)) > 60
+    assert len(unruly.injected) >= 4

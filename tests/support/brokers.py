@@ -13,6 +13,7 @@ from dashboard.demo.servers import REGION
 
 class RedisLists:
     kind = "list"
+    suffix = ""
     options = {}
 
     def __init__(self, url):
@@ -56,16 +57,25 @@ class RedisStreams(RedisLists):
     def put(self, name, *bodies):
         if not self.client.exists(name):
             self.client.xgroup_create(name, "workers", mkstream=True)
-        for body in bodies:
-            self.client.xadd(name, {"body": body})
+        with self.client.pipeline(transaction=False) as pipeline:
+            for body in bodies:
+                pipeline.xadd(name, {"body": body})
+            pipeline.execute()
 
     def reserve(self, name, count):
         return self.client.xreadgroup("workers", "one", {name: ">"}, count=count)
 
     def take(self, name):
-        entries = [entry for _, found in self.reserve(name, 10**6) for entry in found]
-        self.client.xack(name, "workers", *(entry_id for entry_id, _ in entries))
+        if name.endswith(":dlq"):
+            entries = self.client.xrange(name)
+            self.client.xtrim(name, 0, approximate=False)
+        elif entries := [entry for _, found in self.reserve(name, 10**6) for entry in found]:
+            self.client.xack(name, "workers", *(entry_id for entry_id, _ in entries))
         return [fields[b"body"] for _, fields in entries]
+
+    def kill(self, name, *bodies):
+        self.put(name)
+        super().kill(name, *bodies)
 
 
 class CeleryOnRedis(RedisLists):
@@ -128,10 +138,11 @@ class Sqs:
         return self.client.get_queue_attributes(QueueUrl=self.queue(name), AttributeNames=["All"])["Attributes"]
 
     def put(self, name, *bodies, **fields):
+        ordered = {}
         for body in bodies:
             if self.suffix:
-                fields |= {"MessageGroupId": uuid.uuid4().hex, "MessageDeduplicationId": uuid.uuid4().hex}
-            self.client.send_message(QueueUrl=self.queue(name), MessageBody=body.decode(), **fields)
+                ordered = {"MessageGroupId": uuid.uuid4().hex, "MessageDeduplicationId": uuid.uuid4().hex}
+            self.client.send_message(QueueUrl=self.queue(name), MessageBody=body.decode(), **ordered | fields)
 
     def receive(self, name, count=10, hide=600):
         everything = {"MessageAttributeNames": ["All"], "MessageSystemAttributeNames": ["All"]}

@@ -1,6 +1,6 @@
 """The background jobs, run one at a time in the test's own thread."""
 
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from collectors import open_collector
 from collectors.contract import Access
@@ -10,6 +10,7 @@ from dashboard.jobs.schedule import schedule
 from dashboard.letters import operations, search
 from dashboard.letters.models import Operation
 from dashboard.queues import sampling, sources, status
+from dashboard.runner.threads import Runner
 from dashboard.runner.work import WORK
 
 
@@ -54,25 +55,32 @@ class Watched:
 
     def index(self, name):
         dlq = self.sample()[name]
-        if dlq.info.access == Access.SCAN:
+        if dlq.info.access in (Access.SCAN, Access.PARTIAL):
             operations.scan("tester", dlq)
         run_job(Kind.DLQ, dlq.id)
         return dlq
 
     def letters(self, dlq, query=""):
-        return list(search.dead_letters(dlq.id, query).select_related("payload").order_by("id"))
+        return list(search.dead_letters(dlq.id, query).select_related("payload", "cause").order_by("id"))
 
     def preview(self, dlq, action, query="", ids=None):
         return operations.preview("tester", dlq, Operation.Action(action), query, ids)
 
     def carry_out(self, operation, **options):
-        operations.start("tester", operation, **{"rate": 0, **options})
+        operations.start("tester", operation, operations.Choices(**{"rate": 0, **options}))
         return self.resume(operation)
 
     def resume(self, operation):
         run_job(Kind.DLQ, operation.dlq_id)
         operation.refresh_from_db()
         return operation
+
+
+@contextmanager
+def sampled_meanwhile(watched):
+    """For an operation that waits for a sample, as a trial does."""
+    with Runner({Kind.SAMPLE: WORK[Kind.SAMPLE]}, {(Kind.SAMPLE, watched.source.pk)}):
+        yield
 
 
 def tally(operation):

@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import queuewatch_celery
 from celery import Celery
 
 from dashboard.demo import servers
@@ -14,12 +15,24 @@ from tests.support.waiting import until
 
 app = Celery()
 app.conf.broker_transport_options = json.loads(os.environ.get("TRANSPORT_OPTIONS", "{}"))
+if os.environ.get("HOOK"):
+    queuewatch_celery.install(app)
 
 
 @app.task(name="keep")
 def keep(text):
     with open(os.environ["KEPT"], "a") as file:
         file.write(text + "\n")
+
+
+@app.task(name="fail_once")
+def fail_once(arguments):
+    marker = Path(os.environ["KEPT"]).with_name("failed")
+    if not marker.exists():
+        marker.touch()
+        arguments.clear()
+        raise RuntimeError("Bad deploy")
+    return json.dumps(arguments)
 
 
 @app.task(name="hold")
@@ -31,7 +44,7 @@ app.task(name="hold_late", acks_late=True)(hold.run)
 
 
 @contextmanager
-def worker(url, folder, *options, **transport_options):
+def worker(url, folder, *options, hook=False, **transport_options):
     """Gives a function that lists what the worker has kept."""
     kept, log = folder / "kept.txt", folder / "worker.log"
     kept.touch()
@@ -43,6 +56,8 @@ def worker(url, folder, *options, **transport_options):
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }
     environment["TRANSPORT_OPTIONS"] = json.dumps(transport_options)
+    environment["PYTHONPATH"] += f"{os.pathsep}{Path(__file__).parents[2] / 'worker_hook'}"
+    environment["HOOK"] = "yes" * hook
     del environment["DJANGO_SETTINGS_MODULE"]
     quick = ["--without-mingle", "--without-gossip", "--loglevel=INFO", "--concurrency=1"]
     with servers.process(

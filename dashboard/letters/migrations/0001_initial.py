@@ -26,6 +26,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("present", models.BigIntegerField(default=0)),
+                ("version", models.BigIntegerField(default=0)),
                 ("read_at", models.FloatField(null=True)),
                 ("complete", models.BooleanField(default=False)),
                 ("error", models.TextField(default="")),
@@ -36,6 +37,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("ref", models.BinaryField()),
+                ("identity", models.BigIntegerField()),
                 (
                     "state",
                     models.CharField(
@@ -52,11 +54,19 @@ class Migration(migrations.Migration):
                 ("left_at", models.FloatField(null=True)),
                 ("origin", models.BinaryField(null=True)),
                 ("size", models.IntegerField()),
-                ("seen_at", models.FloatField()),
+                ("at", models.BigIntegerField()),
                 ("sent_at", models.FloatField(null=True)),
                 ("died_at", models.FloatField(null=True)),
+                ("caution", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Cause",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("fingerprint", models.BigIntegerField()),
                 ("task", models.TextField()),
-                ("error", models.TextField()),
+                ("title", models.TextField()),
                 (
                     "dlq",
                     models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="queues.queue"),
@@ -76,10 +86,38 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("summary", models.TextField()),
+                ("error", models.TextField()),
                 ("attributes", models.JSONField(null=True)),
-                ("text", models.TextField()),
                 ("body", models.BinaryField()),
             ],
+        ),
+        migrations.CreateModel(
+            name="Words",
+            fields=[
+                (
+                    "letter",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="letters.letter",
+                    ),
+                ),
+                ("dlq_id", models.BigIntegerField()),
+                ("text", models.TextField()),
+            ],
+        ),
+        migrations.AddField(
+            model_name="letter",
+            name="cause",
+            field=models.ForeignKey(
+                db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, to="letters.cause"
+            ),
+        ),
+        migrations.AddField(
+            model_name="letter",
+            name="dlq",
+            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="queues.queue"),
         ),
         migrations.CreateModel(
             name="Operation",
@@ -88,7 +126,13 @@ class Migration(migrations.Migration):
                 (
                     "action",
                     models.CharField(
-                        choices=[("scan", "Scan"), ("redrive", "Redrive"), ("purge", "Purge"), ("undo", "Undo")],
+                        choices=[
+                            ("scan", "Scan"),
+                            ("hold", "Hold"),
+                            ("redrive", "Redrive"),
+                            ("purge", "Purge"),
+                            ("undo", "Undo"),
+                        ],
                         max_length=10,
                     ),
                 ),
@@ -98,7 +142,9 @@ class Migration(migrations.Migration):
                         choices=[
                             ("preview", "Preview"),
                             ("running", "Running"),
+                            ("paused", "Paused"),
                             ("done", "Done"),
+                            ("stopped", "Stopped"),
                             ("cancelled", "Cancelled"),
                             ("failed", "Failed"),
                         ],
@@ -110,12 +156,21 @@ class Migration(migrations.Migration):
                 ("actor", models.CharField(max_length=150)),
                 ("query", models.TextField(default="")),
                 ("rate", models.IntegerField(default=0)),
+                ("all_to_target", models.BooleanField(default=False)),
+                ("edited", models.BinaryField(null=True)),
+                ("exactly_once", models.BooleanField(default=False)),
                 ("origins", models.JSONField(default=list)),
+                ("cautions", models.JSONField(default=list)),
                 ("created_at", models.FloatField(default=time.time)),
                 ("started_at", models.FloatField(null=True)),
                 ("finished_at", models.FloatField(null=True)),
                 ("cancelled_by", models.CharField(default="", max_length=150)),
                 ("error", models.TextField(default="")),
+                ("trial", models.IntegerField(default=0)),
+                ("trial_seconds", models.IntegerField(default=0)),
+                ("trial_after", models.BigIntegerField(null=True)),
+                ("trial_sent_at", models.FloatField(null=True)),
+                ("trial_passed", models.BooleanField(default=False)),
                 ("total", models.BigIntegerField(default=0)),
                 ("done", models.BigIntegerField(default=0)),
                 ("missing", models.BigIntegerField(default=0)),
@@ -153,7 +208,7 @@ class Migration(migrations.Migration):
                 (
                     "state",
                     models.SmallIntegerField(
-                        choices=[(0, "Pending"), (1, "Removing"), (2, "Done"), (3, "Missing"), (4, "Failed")],
+                        choices=[(0, "Not done"), (1, "Removing"), (2, "Done"), (3, "Missing"), (4, "Failed")],
                         db_default=0,
                     ),
                 ),
@@ -174,6 +229,27 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "cause_id", "minute", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("minute", models.BigIntegerField()),
+                ("count", models.BigIntegerField()),
+                (
+                    "cause",
+                    models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to="letters.cause"),
+                ),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name="cause",
+            constraint=models.UniqueConstraint(fields=("dlq", "fingerprint"), name="one_cause_per_fingerprint"),
         ),
         migrations.AddIndex(
             model_name="letter",

@@ -1,4 +1,4 @@
-// Small responses to the pointer: chart values, ticking a page of letters, and confirmations.
+// Small responses to the pointer: chart values, ticking and closing letters, and confirmations.
 
 const clock = new Intl.DateTimeFormat("en", {
   month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
@@ -29,4 +29,23 @@ document.addEventListener("change", ({ target }) => {
 document.addEventListener("click", (event) => {
   const question = event.target.closest?.("[data-confirm]")?.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+});
+
+// Another destination is previewed before it can be confirmed.
+document.addEventListener("change", ({ target }) => target.dataset.shows && document.querySelector(target.dataset.shows).click());
+
+// A confirming button always says how many letters it acts on.
+document.addEventListener("input", ({ target }) => {
+  const label = document.querySelector(`[data-counts="#${target.id}"] span`);
+  if (!label) return;
+  label.dataset.all ??= label.textContent;
+  label.textContent = target.value.trim() ? `the first ${target.value.trim()}` : label.dataset.all;
+});
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches?.("[data-close]")) return;
+  const address = new URL(location);
+  address.searchParams.delete("open");
+  history.replaceState(history.state, "", address);
+  Object.assign(target.closest("aside"), { hidden: true, innerHTML: "" });
 });

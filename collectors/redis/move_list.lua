@@ -1,36 +1,20 @@
--- Takes a batch of entries out of a list DLQ, first pushing each to its destination if it has one.
+-- Takes a batch of entries out of a list, first pushing each to its destination if it has one. Follows journal.lua.
 --
--- KEYS   the DLQ, the operation's journal, then the destinations
--- ARGV   the batch number, the journal's lifetime in seconds, for each key the end (L or R) at which it is pushed to,
---        then four for each entry, oldest first:
+-- ARGV   for each key the end (L or R) at which it is pushed to, then four for each entry, oldest first:
 --          its distance from the DLQ's oldest end, or "" throughout a batch of entries that are not in the DLQ
 --          its SHA-1
 --          its destination's index in KEYS, or 0 for none
 --          "=" to push it as it is, or "+" followed by the bytes to push
--- Result the drift (see below), after a string of one letter for each entry:
---        d (done), a (not where it was), t (the destination is not a list).
---        A batch that has run gets its first result again. One older than that gets "".
---
--- Redis cannot roll a script back, so every check comes before the first write, and pushes before removals.
-local dlq, journal, batch = KEYS[1], KEYS[2], tonumber(ARGV[1])
+-- Result its number is the drift (see below)
 local function push(index) return string.sub(ARGV[3], index, index) .. 'PUSH' end
+local pushed_left = push(1) == 'LPUSH'
 -- The index of the entry at a distance from the oldest end.
-local function place(distance) return push(1) == 'LPUSH' and -distance - 1 or distance end
+local function place(distance) return pushed_left and -distance - 1 or distance end
 
-local last_batch, last_result = string.match(redis.call('GET', journal) or '', '^(%d+):(.*)$')
-if last_batch and tonumber(last_batch) >= batch then
-  return {tonumber(last_batch) == batch and last_result or '', 0}
-end
-
-if redis.acl_check_cmd then
-  local needs = {{'SET', journal, ''}, {'LSET', dlq, '0', ''}, {'LREM', dlq, '0', ''}, {'LTRIM', dlq, '0', '0'}}
-  for index = 3, #KEYS do needs[#needs + 1] = {push(index), KEYS[index], ''} end
-  for _, need in ipairs(needs) do
-    if not redis.acl_check_cmd(unpack(need)) then
-      return redis.error_reply('NOPERM this user may not run ' .. need[1] .. ' here')
-    end
-  end
-end
+local needs = {{'LSET', dlq, '0', ''}, {'LREM', dlq, '0', ''}, {'LTRIM', dlq, '0', '0'}}
+for index = 3, #KEYS do needs[#needs + 1] = {push(index), KEYS[index], ''} end
+local refused = refusal(needs)
+if refused then return refused end
 
 local pushes = {}
 for index = 3, #KEYS do
@@ -43,7 +27,7 @@ local function read(first, last)
   first = math.max(first, 0)
   if last < first then return function() end end
   local entries = redis.call('LRANGE', dlq, math.min(place(first), place(last)), math.max(place(first), place(last)))
-  return function(distance) return entries[place(0) < 0 and #entries - (distance - first) or distance - first + 1] end
+  return function(distance) return entries[pushed_left and #entries - (distance - first) or distance - first + 1] end
 end
 
 -- A DLQ that is trimmed as it fills keeps moving. Its drift is how much nearer the batch's last entry now is.
@@ -79,15 +63,13 @@ for index = 3, #KEYS do
 end
 
 if #taken > 0 and taken[#taken] == #taken - 1 then
-  redis.call('LTRIM', dlq, place(0) < 0 and 0 or #taken, place(0) < 0 and -#taken - 1 or -1)
+  redis.call('LTRIM', dlq, pushed_left and 0 or #taken, pushed_left and -#taken - 1 or -1)
 elseif #taken > 0 then
   -- A list has no delete by position. Mark the entries, then sweep from the nearer end.
   local mark = journal .. ':' .. batch
   local from_oldest_end = taken[#taken] < redis.call('LLEN', dlq) - taken[1]
   for _, distance in ipairs(taken) do redis.call('LSET', dlq, place(distance), mark) end
-  redis.call('LREM', dlq, from_oldest_end == (place(0) < 0) and -#taken or #taken, mark)
+  redis.call('LREM', dlq, from_oldest_end == pushed_left and -#taken or #taken, mark)
 end
 
-local letters = table.concat(result)
-redis.call('SET', journal, batch .. ':' .. letters, 'EX', ARGV[2])
-return {letters, drift}
+return record(result, drift)

@@ -1,0 +1,204 @@
+"""Indexing, grouping, searching and redriving dead letters, through the running server's pages."""
+
+import base64
+import json
+import os
+import random
+import re
+import subprocess
+import time
+import uuid
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+import boto3
+
+from benchmarks.measuring import Row, take_turns, timed
+from benchmarks.stage import fresh_redis, queuewatch, sidekiq_job, slow_sqs
+from tests.support.brokers import CeleryOnRedis
+from tests.support.waiting import until
+
+ERRORS = [("Timeout", "no answer for order {} after 30 s")] * 8 + [("KeyError", "'currency'"), ("Declined", "card {}")]
+CUSTOMERS = 1000
+FIRST_CUSTOMER = 7_100_000
+PATIENCE = 1800
+
+
+def deaths(size):
+    """Each letter's customer, error class and message, and time. They died over one hour."""
+    dice, now = random.Random(1), time.time()
+    for number in range(size):
+        kind, message = ERRORS[number % len(ERRORS)]
+        yield (
+            f"cus_{FIRST_CUSTOMER + number % CUSTOMERS}",
+            kind,
+            message.format(dice.randrange(10**7)),
+            now - 3600 * (1 - number / size),
+        )
+
+
+def jobs(size):
+    for customer, kind, message, at in deaths(size):
+        arguments = [{"customer_id": customer, "order": uuid.uuid4().hex, "note": "n" * 20}]
+        yield sidekiq_job("jobs", args=arguments, error_class=kind, error_message=message, failed_at=at)
+
+
+def tasks(url, size):
+    with closing(CeleryOnRedis(url)) as celery:
+        celery.put("jobs", b"x")
+        envelope = json.loads(celery.client.rpop("jobs"))
+    for customer, kind, message, at in deaths(size):
+        death = {"v": 1, "origin": "jobs", "priority": 0, "error_class": kind, "error": message, "failed_at": at}
+        envelope["headers"] |= {
+            "id": str(uuid.uuid4()),
+            "queuewatch": death,
+            "kwargsrepr": repr({"customer_id": customer}),
+        }
+        envelope["body"] = base64.b64encode(json.dumps([[], {"customer_id": customer}, {}]).encode()).decode()
+        yield json.dumps(envelope)
+
+
+def fill(client, entries, add):
+    with client.pipeline(transaction=False) as pipeline:
+        for number, entry in enumerate(entries):
+            add(pipeline, entry, number)
+            if number % 5000 == 0:
+                pipeline.execute()
+        pipeline.execute()
+
+
+@cache
+def sidekiq(size):
+    with fresh_redis() as (redis, _):
+        fill(redis.client, jobs(size), lambda pipeline, job, number: pipeline.zadd("dead", {job: number}))
+        script = ["ruby", Path(__file__).with_name("sidekiq_dead.rb"), f"cus_{FIRST_CUSTOMER}"]
+        output = subprocess.check_output(script, env={**os.environ, "REDIS_URL": redis.url}, stderr=subprocess.DEVNULL)
+    results = json.loads(output.splitlines()[-1])
+    assert [answer for _, answer in results.values()] == [-(-size // CUSTOMERS), 3, size]
+    return {work: seconds for work, (seconds, _) in results.items()}
+
+
+def indexed(product, size):
+    until(lambda: product.sql("SELECT 1 FROM letters_index WHERE present = ?", size), PATIENCE)
+
+
+def finding(product, path, size, what, peer):
+    """Nothing is answered from a cache: each search is for another customer, and the index has just changed."""
+    customers = iter(range(FIRST_CUSTOMER + 1, FIRST_CUSTOMER + CUSTOMERS))
+
+    def check_search(html):
+        assert abs(int(re.search(r"Redrive ([\d,]+) matching", html)[1].replace(",", "")) - size / CUSTOMERS) < 1
+
+    def check_causes(html):
+        assert (html.count('<tr id="cause-'), f"Redrive all {size:,}" in html) == (3, True)
+
+    group, word, field = take_turns(
+        (lambda: product.get(f"{path}/letters/"), check_causes),
+        (lambda: product.get(f"{path}/letters/?q=cus_{next(customers)}"), check_search),
+        (lambda: product.get(f"{path}/letters/?q={quote(f'customer_id=cus_{next(customers)}')}"), check_search),
+        before=lambda: product.sql("UPDATE letters_index SET version = version + 1"),
+        rounds=9,
+    )
+    yield Row(f"Group {size:,} {what} by cause", group, *(("Sidekiq's API", peer["group"], 50) if peer else ()))
+    for kind, seconds in (("a word", word), ("a field", field)):
+        yield Row(
+            f"Search {size:,} {what} for {kind}", seconds, *(("Sidekiq's scan", peer["search"], 5) if peer else ())
+        )
+
+
+def redrive(product, path):
+    """From confirming to done. The preview is timed with it."""
+    started = time.perf_counter()
+    product.post(product.post(f"{path}/preview/", do="redrive all") + "start/", rate=0)
+    until(lambda: product.sql("SELECT 1 FROM letters_operation WHERE action = 'redrive' AND state = 'done'"), PATIENCE)
+    return time.perf_counter() - started
+
+
+def in_redis(kind, size):
+    what = {"list": "list entries", "stream": "stream entries", "celery": "Celery tasks"}[kind]
+    peer = sidekiq(size)
+    with fresh_redis() as (redis, folder), queuewatch(None, folder) as product:
+        client = redis.client
+        if kind == "stream":
+            client.xgroup_create("jobs", "workers", mkstream=True)
+            fill(client, jobs(size), lambda pipeline, job, _: pipeline.xadd("jobs:dlq", {"job": job}))
+        else:
+            entries = tasks(redis.url, size) if kind == "celery" else jobs(size)
+            fill(client, entries, lambda pipeline, entry, _: pipeline.lpush("jobs:dlq", entry))
+        client.config_set("slowlog-log-slower-than", 500)
+        client.config_set("slowlog-max-len", 100_000)
+        client.slowlog_reset()
+        started = time.perf_counter()
+        product.post("/sources/", url=redis.url)
+        path = f"/queues/{product.queue_id('jobs:dlq')}"
+        until(lambda: 'name="letter"' in product.get(f"{path}/letters/"))
+        first_page = time.perf_counter() - started
+        indexed(product, size)
+        yield Row(f"Index {size:,} {what} from cold", time.perf_counter() - started, seconds_target=4 * size / 100_000)
+        yield Row("… until the first page", first_page, seconds_target=0.5)
+        yield from finding(product, path, size, what, peer)
+        seconds = redrive(product, path)
+        length = client.xlen if kind == "stream" else client.llen
+        assert (length("jobs"), length("jobs:dlq")) == (size, 0)
+        yield Row(f"Redrive {size:,} {what}", seconds, "Sidekiq's retry_all", peer["redrive"], 8)
+        longest = max((entry["duration"] for entry in client.slowlog_get(100_000)), default=500)
+        yield Row("… its longest Redis command", longest / 1e6, seconds_target=0.005)
+
+
+def in_sqs(size, suffix=""):
+    policy = {"RedrivePolicy": json.dumps({"deadLetterTargetArn": f"arn:aws:sqs:us-east-1:000000000000:dead{suffix}"})}
+    bodies, what = list(jobs(size)), "FIFO messages in 100 groups" if suffix else "SQS messages"
+    queues = {
+        f"jobs{suffix}": (policy, [], ""),
+        f"dead{suffix}": ({}, bodies, f"jobs{suffix}"),
+        "a": ({}, bodies, ""),
+        "b": ({}, [], ""),
+    }
+    with slow_sqs(queues) as (bodies_in, folder), queuewatch("sqs://us-east-1", folder) as product:
+        path = f"/queues/{product.queue_id(f'dead{suffix}')}"
+        started = time.perf_counter()
+        product.post(product.post(f"{path}/preview/", do="hold") + "start/" if suffix else f"{path}/scan/")
+        until(lambda: product.sql("SELECT 1 FROM letters_operation WHERE state = 'done'"), PATIENCE)
+        yield Row(f"{'Hold' if suffix else 'Scan'} {size:,} {what} at 20 ms a call", time.perf_counter() - started)
+        yield from finding(product, path, size, what, None)
+        seconds = redrive(product, path)
+        assert (sorted(bodies_in(f"jobs{suffix}")), bodies_in(f"dead{suffix}")) == (sorted(bodies), [])
+        theirs, _ = timed(_batches_in_sequence)
+        assert bodies_in("b") == bodies
+    yield Row(f"Redrive {size:,} {what}", seconds, "boto3 batches in sequence", theirs, 6)
+
+
+def _batches_in_sequence():
+    client = boto3.client("sqs")
+    source, target = (client.get_queue_url(QueueName=name)["QueueUrl"] for name in "ab")
+    while messages := client.receive_message(QueueUrl=source, MaxNumberOfMessages=10)["Messages"]:
+        numbered = list(enumerate(messages))
+        client.send_message_batch(
+            QueueUrl=target, Entries=[{"Id": str(n), "MessageBody": each["Body"]} for n, each in numbered]
+        )
+        client.delete_message_batch(
+            QueueUrl=source, Entries=[{"Id": str(n), "ReceiptHandle": each["ReceiptHandle"]} for n, each in numbered]
+        )
+
+
+def deep_selection(size):
+    """The dearest case for a list: every thousandth letter, so that each batch must walk to the middle."""
+    with fresh_redis() as (redis, folder):
+        fill(redis.client, jobs(size), lambda pipeline, job, _: pipeline.lpush("jobs:dlq", job))
+        redis.client.config_set("slowlog-log-slower-than", 5000)
+        redis.client.config_set("slowlog-max-len", 100_000)
+        with queuewatch(redis.url, folder) as product:
+            indexed(product, size)
+            path = f"/queues/{product.queue_id('jobs:dlq')}"
+            yield from finding(product, path, size, "list entries", None)
+            started = time.perf_counter()
+            product.post(
+                product.post(f"{path}/preview/", do=f"redrive matching cus_{FIRST_CUSTOMER}") + "start/", rate=0
+            )
+            until(lambda: product.sql("SELECT 1 FROM letters_operation WHERE state = 'done'"), PATIENCE)
+            assert redis.client.llen("jobs") == -(-size // CUSTOMERS)
+            yield Row(f"Redrive every thousandth of {size:,} list entries", time.perf_counter() - started)
+        longest = max((entry["duration"] for entry in redis.client.slowlog_get(100_000)), default=5000)
+        yield Row("… its longest Redis command", longest / 1e6, seconds_target=0.05)

@@ -1,0 +1,47 @@
+"""Carries out a hold: receives a DLQ's messages, commits each, and only then deletes it."""
+
+from collections.abc import Sequence
+
+from collectors.contract import Access, BrokerError, DeadLetters, DeadMessage, Visit
+from dashboard import sql
+from dashboard.letters import store
+from dashboard.letters.ledger import Ledger, State
+from dashboard.letters.lookout import Lookout
+from dashboard.letters.models import Item
+from dashboard.queues.status import Status
+
+CLOCK_SLACK_SECONDS = 0.5
+
+
+def hold(ledger: Ledger, dlq: DeadLetters, queue: Status) -> None:
+    operation = ledger.operation
+    operation.refresh_from_db()
+    known = store.present(queue.id).filter(id__lte=store.newest_id()).order_by("id").values_list("id", "ref")
+    lookout = Lookout(lambda after, limit: known.filter(id__gt=after)[:limit])
+    # A late arrival is left where it is, unless having been received is already a step towards leaving the DLQ.
+    latest = float("inf") if queue.info.access == Access.HOLD else operation.created_at + CLOCK_SLACK_SECONDS
+    if (room := operation.total - operation.settled) > 0:
+        with dlq.visit(taking=room) as visit:
+            for page in visit.pages():
+                previewed = [message for message in page if (message.sent_at or 0) <= latest]
+                _take(ledger, visit, previewed, lookout.match(previewed))
+                ledger.check()
+    if ledger.obstacle:
+        raise BrokerError(ledger.obstacle)
+    operation.refresh_from_db()
+    with ledger.lease.writing():
+        unconfirmed = ledger.items(State.REMOVING).count()
+        ledger.count(missing=max(0, operation.total - operation.settled - unconfirmed))
+
+
+def _take(ledger: Ledger, visit: Visit, messages: Sequence[DeadMessage], matches: list[int | None]) -> None:
+    if not messages:
+        return
+    added = iter(
+        store.add(ledger.lease, [message for message, known in zip(messages, matches, strict=True) if not known])
+    )
+    ids = [known or next(added) for known in matches]
+    with ledger.lease.writing():
+        rows = [(ledger.operation.pk, letter_id) for letter_id in ids]
+        sql.insert(Item, ("operation_id", "letter_id"), rows, "ON CONFLICT DO NOTHING")
+    ledger.run(ids, lambda batch: visit.remove(batch, messages), sending=False)

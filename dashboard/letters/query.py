@@ -1,0 +1,73 @@
+"""The search syntax. Pure."""
+
+import re
+from datetime import datetime, time, timedelta
+from typing import NamedTuple
+
+from collectors.units import parse_duration
+
+MAX_QUERY = 1000
+MAX_TERMS = 50
+FILTERS = ("task", "error", "origin", "cause", "before", "after")
+
+_TERM = re.compile(
+    rf"(?P<minus>-?)(?:(?P<filter>{'|'.join(FILTERS)}):\s*(?=\S)|(?P<field>[^\s\"“”=:/?&]+)=(?=[^\s=]))?"
+    r'(?:["“”](?P<phrase>[^"“”]*)["“”](?!\S)|(?P<word>\S+))',
+    re.IGNORECASE,
+)
+
+
+class QueryError(Exception):
+    """Worded for the user."""
+
+
+class Term(NamedTuple):
+    kind: str  # One of FILTERS, "field" or "word".
+    text: str  # Case-folded.
+    excluded: bool
+    field: str = ""
+
+
+def parse(query: str) -> list[Term]:
+    if len(query) > MAX_QUERY:
+        raise QueryError(f"A search is limited to {MAX_QUERY:,} characters.")
+    terms = [
+        Term(
+            (match["filter"] or "").lower() or ("field" if match["field"] else "word"),
+            fold(text),
+            bool(match["minus"]),
+            fold(match["field"] or ""),
+        )
+        for match in _TERM.finditer(query)
+        if (text := match["phrase"] or match["word"])
+    ]
+    if len(terms) > MAX_TERMS:
+        raise QueryError(f"A search is limited to {MAX_TERMS} words.")
+    return terms
+
+
+def without(query: str, kind: str) -> str:
+    """The query less its filters of one kind."""
+    return " ".join(
+        match[0] for match in _TERM.finditer(query) if match["minus"] or (match["filter"] or "").lower() != kind
+    )
+
+
+def fold(text: str) -> str:
+    return text.casefold().replace("\0", " ")
+
+
+def moment(text: str, now: datetime) -> float:
+    """From "15m" (ago), "14:30" (the latest such time), or a date with or without a time. `now` gives the zone."""
+    try:
+        if re.fullmatch(r"\d{1,2}:\d\d(:\d\d)?", text):
+            at = datetime.combine(now, time.fromisoformat(text.zfill(5 if text.count(":") == 1 else 8)), now.tzinfo)
+            return (at - timedelta(days=at > now)).timestamp()
+        if re.match(r"\d{4}-", text):
+            at = datetime.fromisoformat(text.upper())
+            return at.replace(tzinfo=at.tzinfo or now.tzinfo).timestamp()
+        if not text.isdecimal():
+            return now.timestamp() - parse_duration(text.removesuffix(" ago"))
+    except (ValueError, OverflowError):
+        pass
+    raise QueryError(f"“{text}” is not a time such as 15m (ago), 14:30, 2027-01-02 or 2027-01-02T14:30.")

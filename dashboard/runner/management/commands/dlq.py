@@ -1,0 +1,206 @@
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from collectors.contract import Access
+from collectors.formats.secrets import mask
+from dashboard import command, display, storage
+from dashboard.accounts.audit import COMMAND_LINE, audit
+from dashboard.jobs.models import Kind
+from dashboard.jobs.schedule import schedule
+from dashboard.letters import export, forms, grouping, operations, routing, store, terminal
+from dashboard.letters.models import Index, Operation, Payload
+from dashboard.letters.operations import Action, OperationError
+from dashboard.letters.query import QueryError
+from dashboard.queues import lookup, status
+from dashboard.queues.status import Status
+from dashboard.runner import standing_in
+
+LISTED = 50
+_ACTIONS = {
+    "list": "show the newest letters",
+    "causes": "show what the letters died of",
+    "export": "write letters to standard output",
+    "hold": "move a DLQ's messages into Queuewatch, where they can all be seen",
+    "redrive": "send letters back",
+    "purge": "delete letters, keeping a copy",
+}
+
+
+class Command(command.Command):
+    help = "Inspect, redrive or purge dead letters."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        for name, summary in _ACTIONS.items():
+            action = actions.add_parser(name, help=summary)
+            action.add_argument("queue", metavar="QUEUE", help="a DLQ or its work queue, by name or id")
+            action.add_argument("--source", default="", help="the source, if several have such a queue")
+            action.add_argument("--query", "-q", default="", metavar="Q", help="only letters that match this search")
+            action.add_argument("--limit", metavar="N", help="only so many")
+            action.add_argument("--json", action="store_true", help="print JSON")
+            if name in ("export", "redrive", "purge"):
+                action.add_argument(
+                    "--id", type=int, action="append", dest="ids", help="only this letter; may be repeated"
+                )
+            if name in ("hold", "redrive", "purge"):
+                action.add_argument("--yes", "-y", action="store_true", help="do not ask")
+            if name != "hold":
+                action.add_argument("--no-scan", action="store_true", help="use the letters from the last scan")
+            if name == "export":
+                action.add_argument("--format", type=str.lower, choices=export.FORMATS, default="jsonl")
+            if name == "redrive":
+                action.add_argument("--rate", metavar="N", help="letters a second; 0 is no limit (default: 100)")
+                action.add_argument("--trial", metavar="N", help="send so many first, and stop if they die again")
+                action.add_argument("--watch", metavar="TIME", help="how long to watch the trial (default: 30s)")
+                action.add_argument("--to", metavar="QUEUE", help="send them all here, and not to their origins")
+                action.add_argument(
+                    "--all-groups", action="store_true", help="agree that all of a stream's groups get them"
+                )
+                action.add_argument(
+                    "--edit", type=Path, metavar="FILE", help="send this in place of the one --id's payload"
+                )
+        for name, summary in (("undo", "bring a purge's letters back"), ("resume", "go on with an operation")):
+            action = actions.add_parser(name, help=summary)
+            action.add_argument("operation", type=int, metavar="OPERATION")
+            action.add_argument("--json", action="store_true", help="print JSON")
+
+    def handle(self, *, action: str, **options: Any) -> None:
+        storage.prepare()
+        self._options = options
+        try:
+            if action in _ACTIONS:
+                self._on_queue(action)
+            else:
+                self._on_operation(action)
+        except (OperationError, QueryError, lookup.NoSuchQueue) as error:
+            raise CommandError(error) from None
+
+    def _on_queue(self, action: str) -> None:
+        sources = lookup.sources_named(self._options["source"])
+        with standing_in.stand_in(sources) as runner:
+            standing_in.sample_afresh(sources)
+            dlq = lookup.dlq_named(sources, self._options["queue"])
+            runner.only = {(Kind.SAMPLE, dlq.source.pk), (Kind.DLQ, dlq.id)}
+            if action != "hold" and not dlq.error:
+                self._read(dlq)
+            getattr(self, f"_{action}" if action in ("list", "causes", "export") else "_operate")(
+                status.of_queue(dlq.id), action
+            )
+
+    def _on_operation(self, action: str) -> None:
+        if not (operation := Operation.objects.filter(pk=self._options["operation"]).exclude(started_at=None).first()):
+            raise CommandError("No operation has that number.")
+        with standing_in.stand_in([operation.dlq.source]) as runner:
+            runner.only = {(Kind.SAMPLE, operation.dlq.source_id), (Kind.DLQ, operation.dlq_id)}
+            if action == "undo":
+                operation = operations.undo(COMMAND_LINE, operation)
+            operations.start(COMMAND_LINE, operation)
+            self._finish(operation)
+
+    def _read(self, dlq: Status) -> None:
+        if dlq.info.access == Access.INDEX:
+            asked_at = time.time()
+            schedule(Kind.DLQ, dlq.id)
+            index = Index.objects.filter(pk=dlq.id)
+            busy = Operation.objects.filter(dlq_id=dlq.id, state=Operation.State.RUNNING).exclude(error="")
+            standing_in.wait(
+                lambda: (
+                    index.filter(read_at__gte=asked_at).exists() or index.exclude(error="").exists() or busy.exists()
+                )
+            )
+            return
+        is_empty = not (dlq.reading.depth or dlq.reading.in_flight or store.present(dlq.id).exists())
+        if is_empty or dlq.info.access == Access.HOLD or self._options["no_scan"]:
+            return
+        if (scan := terminal.follow(operations.scan(COMMAND_LINE, dlq))).state != Operation.State.DONE:
+            raise CommandError(scan.error or "The scan was stopped.")
+
+    def _found(self, dlq: Status) -> grouping.Found:
+        index = Index.objects.filter(pk=dlq.id).first() or Index(dlq_id=dlq.id)
+        if problem := dlq.error or index.error:
+            self.stderr.write(f"queuewatch: {dlq.title} cannot be read, so these letters may be out of date. {problem}")
+        elif dlq.info.note and (dlq.reading.depth or 0) > index.present:
+            self.stderr.write(f"queuewatch: {dlq.info.note} `queuewatch dlq hold` gets the rest.")
+        return grouping.find(index, self._options["query"])
+
+    def _limit(self) -> int | None:
+        return forms.choices(self._options, None, all_to_target=False).limit
+
+    def _list(self, dlq: Status, action: str) -> None:
+        found = self._found(dlq)
+        ids = found.newest(0, LISTED if (limit := self._limit()) is None else limit)
+        loaded = Payload.objects.select_related("letter__cause").defer("body", "attributes").in_bulk(ids)
+        items = [export.as_json(loaded[each]) | {"summary": mask(loaded[each].summary)} for each in ids]
+        self._print(
+            items,
+            found.count,
+            "id task summary error",
+            lambda item: [item["id"], item["task"], item["summary"][:70], item["error"]],
+        )
+
+    def _causes(self, dlq: Status, action: str) -> None:
+        found = self._found(dlq)
+        items = [group.as_json() for group in found.causes(self._limit())]
+        self._print(
+            items,
+            found.cause_count,
+            "cause letters task title",
+            lambda item: [item["id"], display.count(item["count"]), item["task"], item["title"]],
+        )
+
+    def _print(
+        self, items: list[dict[str, Any]], count: int, heads: str, row: Callable[[dict[str, Any]], list[Any]]
+    ) -> None:
+        if self._options["json"]:
+            self.stdout.write(json.dumps({"items": items, "count": count}))
+            return
+        self.stdout.write(
+            command.table([heads.upper().split(), *([str(cell or "") for cell in row(item)] for item in items)])
+        )
+        if count > len(items):
+            self.stdout.write(f"… and {count - len(items):,} more.")
+
+    def _export(self, dlq: Status, action: str) -> None:
+        options = self._options
+        self._found(dlq)
+        letters = operations.selection(dlq, options["query"], options["ids"])
+        audit(COMMAND_LINE, "letters exported", operations.subject_of(dlq), query=options["query"], ids=options["ids"])
+        for piece in export.pieces(letters, options["format"], self._limit()):
+            sys.stdout.buffer.write(piece.encode())
+
+    def _operate(self, dlq: Status, action: str) -> None:
+        options = self._options
+        if dlq.error:
+            raise CommandError(f"{dlq.title} cannot be read. {dlq.error}")
+        target = lookup.queue_named([dlq.source], options["to"]) if options.get("to") else None
+        choices = forms.choices(options, target.id if target else None, all_to_target=True)
+        if options.get("edit"):
+            if len(options["ids"] or ()) != 1:
+                raise CommandError("--edit needs exactly one --id.")
+            operation = operations.preview_edit(COMMAND_LINE, dlq, options["ids"][0], options["edit"].read_bytes())
+        else:
+            self._found(dlq)
+            operation = operations.preview(COMMAND_LINE, dlq, Action(action), options["query"], options.get("ids"))
+        operations.choose(operation, choices)
+        if problem := routing.problem(operation, dlq, all_groups=choices.all_groups):
+            raise CommandError(f"{problem} Use {'--to' if problem.startswith('Choose') else '--all-groups'}.")
+        self.stderr.write(terminal.preview(operation, dlq), style_func=str)
+        if not (options["yes"] or terminal.agrees(f"{operation.get_action_display()} them?")):
+            if options["json"]:
+                self.stdout.write(json.dumps(operation.as_json()))
+            operations.cancel(COMMAND_LINE, operation)
+            raise CommandError("Nothing was done. Answer y, or use --yes.")
+        operations.start(COMMAND_LINE, operation, choices)
+        self._finish(operation)
+
+    def _finish(self, operation: Operation) -> None:
+        terminal.follow(operation)
+        self.stdout.write(json.dumps(operation.as_json()) if self._options["json"] else terminal.result(operation))
+        if operation.state != Operation.State.DONE or operation.failed:
+            sys.exit(1)

@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def dlq(product, lists):
+    lists.kill(
+        "jobs",
+        *(
+            json.dumps({"n": n, "error": "Timeout" if n % 3 else f"KeyError: {n}", "token": "hunter2"})
+            for n in range(30)
+        ),
+    )
+    product.run("source", "add", "shop", lists.url)
+    return lambda *arguments, **options: product.run("dlq", *arguments, **options)
+
+
+def test_find_ask_redrive_purge_and_undo_with_no_server(dlq, lists):
+    causes = json.loads(dlq("causes", "jobs", "--json").stdout)["items"]
+    assert [(cause["count"], cause["title"]) for cause in causes] == [(20, "Timeout"), (10, "KeyError: <n>")]
+    listed = dlq("list", "JOBS:DLQ", "--limit", "2").stdout
+    assert ("and 28 more" in listed, "hunter2" in listed) == (True, False)
+    refused = dlq("redrive", "jobs", "--query", f"cause:{causes[0]['id']}")
+    assert (refused.returncode, "20 to jobs" in refused.stderr, lists.take("jobs")) == (1, True, [])
+    assert (
+        dlq("redrive", "jobs", "-q", "timeout", "--limit", "15", "--rate", "1,000", stdin="Y\n").stdout
+        == "Redrive done: 15 of 15.\n"
+    )
+    assert len(lists.take("jobs")) == 15
+    purge = json.loads(dlq("purge", "jobs", "-q", "error:keyerror", "--yes", "--json").stdout)
+    assert (purge["done"], lists.client.llen("jobs:dlq")) == (10, 5)
+    assert dlq("undo", str(purge["id"])).returncode == 0
+    exported = [json.loads(line)["state"] for line in dlq("export", "jobs").stdout.splitlines()]
+    assert (exported.count("held"), exported.count("present")) == (10, 5)
+
+
+def test_beside_a_server_a_trial_pauses_and_can_be_resumed(dlq, product, lists):
+    product.serve()
+    until(lambda: product.sql("SELECT 1 FROM letters_index WHERE complete"))
+    paused = dlq("redrive", "jobs", "--trial", "2", "--watch", "1s", "--yes")
+    assert (paused.returncode, lists.client.llen("jobs")) == (1, 2)
+    assert dlq(*paused.stdout.split()[-2:]).stdout == "Redrive done: 30 of 30.\n"
+
+
+def test_a_fifo_dlq_is_held_and_redriven(product, sqs_fifo):
+    sqs_fifo.kill("jobs", *(dead := [b"%02d" % number for number in range(15)]), MessageGroupId="one")
+    product.run("source", "add", "aws", sqs_fifo.url)
+    listed = product.run("dlq", "list", "jobs.fifo", "--json")
+    assert (json.loads(listed.stdout)["count"], "dlq hold" in listed.stderr) == (10, True)
+    for action in ("hold", "redrive"):
+        assert product.run("dlq", action, "jobs.fifo", "--yes").returncode == 0
+    assert sqs_fifo.take("jobs") == dead
+
+
+def test_an_ambiguous_or_unknown_queue_lists_the_candidates(dlq, product, lists):
+    lists.client.copy("jobs:dlq", "jobs:dlq", destination_db=1)
+    product.run("source", "add", "other", lists.url[:-1] + "1")
+    assert "jobs:dlq on other" in dlq("list", "jobs:dlq").stderr
+    assert "The DLQs are" in dlq("list", "typo").stderr
+    assert "is not a time" in dlq("list", "jobs:dlq", "--source", "Other", "-q", "after:soon").stderr
