@@ -2,9 +2,9 @@
 
 import base64
 import json
+import os
 import re
 import time
-import uuid
 from typing import Any, NamedTuple, TypeGuard
 
 import orjson
@@ -23,6 +23,7 @@ HOOK_ADVICE = (
 )
 CHORD_CAUTION = "may belong to a chord. It runs again, but a chord that has failed never runs its callback."
 
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _CHORD = re.compile(rb'"chord": ?\{')
 
 
@@ -97,7 +98,7 @@ def with_content(raw: bytes, content: bytes) -> bytes:
 
 
 def arguments(positional: Any, named: Any) -> str:
-    return " ".join(part for part in (line(positional), line(named)) if part not in ("", "()", "[]", "{}"))
+    return " ".join([line(part) for part in (positional, named) if part not in (None, "", "()", "[]", "{}")])
 
 
 def eta(envelope: dict[str, Any]) -> float:
@@ -141,10 +142,11 @@ def for_resending(raw: bytes, queue: str | None = None) -> Resent:
     Raises ValueError for anything that would crash the worker that fetched it.
     """
     inner = unwrapped(raw)
+    has_big_number = b"0" * 19 in inner.translate(_DIGITS_TO_ZERO)
     try:
-        valid = is_envelope(orjson.loads(inner))
-        # Parsed again because orjson, which bounds the nesting, rounds big integers.
-        envelope = json.loads(inner)
+        valid = is_envelope(envelope := orjson.loads(inner))
+        if valid and has_big_number:  # Parsed again because orjson, which bounds the nesting, rounds big integers.
+            envelope = json.loads(inner)
         if valid:
             body_of(envelope)
     except (ValueError, RecursionError):
@@ -160,10 +162,14 @@ def for_resending(raw: bytes, queue: str | None = None) -> Resent:
         headers.pop(name, None)
     properties.pop("expiration", None)
     # Two messages with one tag would share a slot in `unacked`, where one overwrites the other.
-    properties["delivery_tag"] = str(uuid.uuid4())
+    properties["delivery_tag"] = os.urandom(16).hex()
     if queue is not None:  # Retries and restores follow this route, which may name the DLQ.
         properties["delivery_info"] = {"exchange": "", "routing_key": queue}
-    body, priority = json.dumps(envelope).encode(), properties.get("priority")
+    try:
+        body = json.dumps(envelope).encode() if has_big_number else orjson.dumps(envelope)
+    except orjson.JSONEncodeError:
+        raise ValueError("Its headers are nested too deeply.") from None
+    priority = properties.get("priority")
     return Resent(body if inner is raw else base64.b64encode(body), priority if isinstance(priority, int) else 0)
 
 

@@ -30,7 +30,8 @@ def line(value: Any, length: int = LINE_LENGTH) -> str:
 
 
 def error_line(kind: Any, message: Any) -> str:
-    return ": ".join(filter(None, (line(kind), line(message, ERROR_LENGTH))))
+    kind, message = line(kind), line(message, ERROR_LENGTH)
+    return f"{kind}: {message}" if kind and message else kind or message
 
 
 def moment(value: Any) -> float | None:
@@ -44,7 +45,7 @@ def moment(value: Any) -> float | None:
                 value = parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
         except ValueError:
             return None
-    if not isinstance(value, int | float):
+    if not isinstance(value, (int, float)):
         return None
     seconds = value / 1000 if value > 1e11 else float(value)
     return seconds if 1e9 <= seconds < 1e10 else None

@@ -29,18 +29,13 @@ def describe(body: bytes, content: bytes, value: Any) -> Description:
         return Description("", summary, "", None, content, body, shape)
     if len(value) == 1 and isinstance(inner := next(iter(value.values())), dict):
         value = inner  # As in a stream entry with one field, which holds the job.
-    kind, message = _first(value, ERROR_CLASS_FIELDS), _first(value, ERROR_FIELDS)
-    trace = _first(value, TRACEBACK_FIELDS)
+    task, told = line(_first(value, TASK_FIELDS)), {name: value.pop(name) for name in _VOLATILE.intersection(value)}
+    kind, message = _first(told, ERROR_CLASS_FIELDS), _first(told, ERROR_FIELDS)
+    trace = _first(told, TRACEBACK_FIELDS)
     if isinstance(message, dict):
         trace = trace or _first(message, TRACEBACK_FIELDS)
         kind, message = _first(message, ("class", "type", "name", "code")), message.get("message")
-    error, died_at, task = (
-        error_line(kind, message),
-        moment(_first(value, DEATH_FIELDS)),
-        line(_first(value, TASK_FIELDS)),
-    )
-    for name in _VOLATILE & value.keys():
-        del value[name]
+    error, died_at = error_line(kind, message), moment(_first(told, DEATH_FIELDS))
     try:
         identity = orjson.dumps(value, option=orjson.OPT_SORT_KEYS) if len(content) <= MAX_REWRITTEN else body
     except orjson.JSONEncodeError:  # Nested too deeply.

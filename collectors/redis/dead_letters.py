@@ -20,8 +20,10 @@ from collectors.redis.link import Link
 from collectors.redis.node import checked, is_wrong_type
 
 MAX_PAGE = 1000
-MAX_BATCH = 500  # Keeps a script to a few milliseconds.
-DEAR_BATCH = 200
+# These two keep a script to a few milliseconds.
+MAX_BATCH = 500
+BATCH_BYTES = 200_000
+DEAR_SECONDS = 0.02
 PAGE_BYTES = 2_000_000  # Pages start small and grow towards this, as the entries' size is not known beforehand.
 JOURNAL_SECONDS = 30 * 86400  # How long after a crash a batch's result can still be recalled.
 WRONG_TYPE = "Its destination is missing, or is not of the DLQ's type."
@@ -56,7 +58,7 @@ class RedisDlq(ABC):
         self._scripts = scripts
         self._cluster = cluster
         self._page_size = 2
-        self._fitting = MAX_PAGE  # How many entries of the size last seen make a page.
+        self._entry_size = 1  # On the last page, on average.
 
     @abstractmethod
     def after(self, bookmark: Bookmark) -> Page | None: ...
@@ -76,7 +78,7 @@ class RedisDlq(ABC):
     def removing(self, message: DeadMessage) -> bytes: ...
 
     def batch_limit(self, bookmark: Bookmark) -> int:
-        return MAX_BATCH
+        return max(1, min(MAX_BATCH, BATCH_BYTES // self._entry_size))
 
     def is_exactly_once(self, targets: Collection[QueueInfo]) -> bool:
         keys = [self.info.key, self._journal(""), *(target.key for target in targets)]
@@ -97,9 +99,14 @@ class RedisDlq(ABC):
         letters, drift = self.link.call("EVAL", self.SCRIPT, len(keys), *keys, batch.number, JOURNAL_SECONDS, *own)
         return [_OUTCOMES[letter] for letter in letters], drift
 
+    @property
+    def _fitting(self) -> int:
+        """How many entries make a page."""
+        return max(1, min(MAX_PAGE, PAGE_BYTES // self._entry_size))
+
     def _note_sizes(self, bodies: Sequence[bytes]) -> None:
         if bodies:
-            self._fitting = max(1, min(MAX_PAGE, PAGE_BYTES * len(bodies) // (sum(map(len, bodies)) + 1)))
+            self._entry_size = sum(map(len, bodies)) // len(bodies) + 1
         self._page_size = min(self._page_size * 4, self._fitting)
 
     def _journal(self, operation: str) -> bytes:
@@ -157,8 +164,10 @@ class RedisVisit:
     def _move(self, batch: Batch, targets: list[bytes], moves: list[Move]) -> list[Outcome]:
         started = time.monotonic()
         outcomes, drift = self._dlq.move(batch, targets, moves, len(self._removed) + self._drift)
-        if self.batch_limit < DEAR_BATCH:  # Deep in a long list, so leave Redis as long to itself.
-            time.sleep(time.monotonic() - started)
+        if (
+            took := time.monotonic() - started
+        ) > DEAR_SECONDS:  # As deep in a long list. Leave Redis as long to itself.
+            time.sleep(took)
         self._drift += drift
         return self._note([move.message for move in moves], outcomes or [Outcome(Result.AGAIN)] * len(moves))
 

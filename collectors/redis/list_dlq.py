@@ -6,7 +6,7 @@ from hashlib import sha1
 
 from collectors.contract import Bookmark, DeadMessage, Page, Parcel, QueueInfo
 from collectors.formats import celery
-from collectors.redis.dead_letters import MAX_BATCH, WRONG_TYPE, Argument, Move, RedisDlq, script
+from collectors.redis.dead_letters import WRONG_TYPE, Argument, Move, RedisDlq, script
 from collectors.redis.lists import PUSHED_RIGHT
 from collectors.redis.node import command
 from collectors.redis.tasks import priority_list
@@ -69,10 +69,10 @@ class ListDlq(RedisDlq):
         return command("LREM", self.info.key, 1 if _side(self.info) == "R" else -1, message.body)
 
     def batch_limit(self, bookmark: Bookmark) -> int:
-        if bookmark.passed * MAX_BATCH <= STEPS_PER_BATCH:
-            return MAX_BATCH
+        if bookmark.passed * (limit := super().batch_limit(bookmark)) <= STEPS_PER_BATCH:
+            return limit
         from_nearer_end = min(bookmark.passed, self.link.call("LLEN", self.info.key) - bookmark.passed)
-        return max(MIN_BATCH, min(MAX_BATCH, STEPS_PER_BATCH // max(from_nearer_end, 1)))
+        return min(limit, max(MIN_BATCH, STEPS_PER_BATCH // max(from_nearer_end, 1)))
 
     def _read(self, start: int, end: int) -> list[bytes]:
         """By distance from the oldest end."""

@@ -1,6 +1,7 @@
 -- Takes a batch of entries out of a stream, first adding each to its destination if it has one. Follows journal.lua.
 --
--- ARGV   for each entry: its id, or "" if it is not in the DLQ; its destination's index in KEYS, or 0 for none;
+-- ARGV   for each entry, oldest first: its id, or "" throughout a batch of entries that are not in the DLQ;
+--        its destination's index in KEYS, or 0 for none;
 --        and how many names and values follow to add in its place, or 0 to add it as it is.
 local needs = {{'XDEL', dlq, '0-1'}}
 local is_stream = {}
@@ -12,10 +13,17 @@ end
 local refused = refusal(needs)
 if refused then return refused end
 
-local result, additions, taken, at = {}, {}, {}, 3
+local last, entries, at = 3, {}, 3
+while at <= #ARGV do last, at = at, at + 3 + ARGV[at + 2] end
+if ARGV[3] and ARGV[3] ~= '' then
+  for _, entry in ipairs(redis.call('XRANGE', dlq, ARGV[3], ARGV[last])) do entries[entry[1]] = entry end
+end
+
+local result, additions, taken = {}, {}, {}
+at = 3
 while at <= #ARGV do
   local id, target, count = ARGV[at], tonumber(ARGV[at + 1]), tonumber(ARGV[at + 2])
-  local entry = id ~= '' and redis.call('XRANGE', dlq, id, id)[1]
+  local entry = entries[id]
   if id ~= '' and not entry then
     result[#result + 1] = 'a'
   elseif target > 0 and not is_stream[target] then

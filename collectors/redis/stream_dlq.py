@@ -9,7 +9,7 @@ from collectors.redis.node import checked, command
 from collectors.redis.streams import time_of
 
 MAX_VALUES = 7000  # Lua can pass on only so many.
-MAX_BATCH = 250  # Each entry costs the script a search and an XADD.
+MAX_BATCH = 334  # Each entry costs the script an XADD of its own.
 
 
 class StreamDlq(RedisDlq):
@@ -49,4 +49,4 @@ class StreamDlq(RedisDlq):
         return command("XDEL", self.info.key, message.handle)
 
     def batch_limit(self, bookmark: Bookmark) -> int:
-        return MAX_BATCH
+        return min(MAX_BATCH, super().batch_limit(bookmark))

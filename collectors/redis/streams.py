@@ -135,7 +135,7 @@ class Streams:
 
 def time_of(entry_id: bytes) -> float | None:
     """None where the producer chose ids that are not times."""
-    since = moment(order(entry_id)[0])
+    since = moment(int(entry_id.partition(b"-")[0]))
     return since if since is not None and since < time.time() + 86400 else None
 
 

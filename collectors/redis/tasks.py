@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from collectors.contract import QueueInfo, Reading
@@ -119,6 +120,7 @@ class Tasks:
         return self._infos[key]
 
 
+@lru_cache(maxsize=1000)
 def priority_list(queue: QueueInfo, priority: int) -> bytes:
     separator, steps = json.loads(queue.private) if queue.private else ("", ())
     step = max((step for step in steps if step <= priority), default=0)

@@ -18,7 +18,7 @@ from dashboard.demo.tasks import app
 DEAD_PAYMENTS = 240
 DEAD_WEBHOOKS = 36
 ERRORS = (
-    *["GatewayTimeout: no answer from the payment gateway within 30 s"] * 8,
+    *["GatewayTimeout: no answer for charge ch_{:08x} within 30 s"] * 8,
     "KeyError: 'currency'",
     "CardDeclined: insufficient funds",
 )
@@ -43,7 +43,14 @@ def payment(**extra: object) -> str:
 def run_lists(client: redis.Redis) -> None:
     for index in range(DEAD_PAYMENTS):
         failed_at = datetime.fromtimestamp(time.time() - 3 * (DEAD_PAYMENTS - index), UTC).isoformat(timespec="seconds")
-        client.lpush("payments:dlq", payment(error=random.choice(ERRORS), failed_at=failed_at))
+        client.lpush(
+            "payments:dlq",
+            payment(
+                error=random.choice(ERRORS).format(random.getrandbits(30) | 1 << 29),
+                card_token="tok_demo",
+                failed_at=failed_at,
+            ),
+        )
 
     def consume() -> None:
         if job := client.lmove("payments", "payments:processing", "RIGHT", "LEFT"):

@@ -74,7 +74,10 @@ class Lease:
         return Job.objects.filter(kind=self.kind, target=self.target, lease=self._token)
 
     def _extend(self) -> bool:
-        return bool(self._held().update(leased_until=time.time() + LEASE_SECONDS))
+        statement = "UPDATE jobs_job SET leased_until = %s WHERE kind = %s AND target = %s AND lease = %s"
+        with connection.cursor() as cursor:  # By hand, as a redrive does this hundreds of times a second.
+            cursor.execute(statement, [time.time() + LEASE_SECONDS, self.kind.value, self.target, self._token])
+            return bool(cursor.rowcount)
 
     def _renew(self, done: threading.Event) -> None:
         while not done.wait(LEASE_SECONDS / 4):

@@ -21,12 +21,12 @@ _PARTICULAR = re.compile(
     r"(?<![A-Za-z0-9_])(?:" + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()) + ")"
     r"|(?<![A-Za-z0-9])(?P<n>\d+(?:[.,]\d+)*)"
 )
-_DIGITS = re.compile(r"\d")
+_DIGITS = str.maketrans("123456789", "0" * 9)
 
 
 def normalised(error: str) -> str:
     # Errors mostly differ only in their digits, so without them most are found in the cache.
-    return _normalised(_DIGITS.sub("0", error[:LINE_LENGTH]), error[: error.find(":") + 1][:80])
+    return _normalised(error[:LINE_LENGTH].translate(_DIGITS), error[: error.find(":") + 1][:80])
 
 
 @lru_cache(maxsize=4096)
@@ -41,7 +41,10 @@ def title(error: str, shape: str, origin: str) -> str:
     )
 
 
-def fingerprint(*parts: str | bytes) -> int:
+def fingerprint(task: str, title: str) -> int:
+    return digest(f"{VERSION}\n{task}\n{title}".encode())
+
+
+def digest(data: bytes) -> int:
     """As a signed 64-bit number."""
-    joined = b"\0".join(part.encode() if isinstance(part, str) else part for part in parts)
-    return int.from_bytes(blake2b(joined, digest_size=8, person=b"%d" % VERSION).digest(), signed=True)
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)

@@ -4,9 +4,7 @@ import re
 from contextlib import suppress
 
 import orjson
-from django.db.models import F, Max, Min, Q, QuerySet, Value
-from django.db.models.functions import StrIndex
-from django.db.models.lookups import GreaterThan
+from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from collectors.names import glob, printable
@@ -19,7 +17,7 @@ _ESCAPE = re.compile(rb"\\[u/]")
 
 def text_of(task: str, error: str, content: bytes) -> str:
     """What a search looks through."""
-    if _ESCAPE.search(content):  # JSON hides "é" as "\u00e9", and sometimes "/" as "\/".
+    if b"\\" in content and _ESCAPE.search(content):  # JSON hides "é" as "\u00e9", and sometimes "/" as "\/".
         with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
             content += b"\n" + orjson.dumps(orjson.loads(content))
     return syntax.fold(f"{task}\n{error}\n{content.decode(errors='replace')}")
@@ -45,7 +43,7 @@ def dead_letters(dlq_id: int, query: str = "") -> QuerySet[Letter]:
 
 
 def _contains(text: str) -> Q:
-    return Q(GreaterThan(StrIndex(F("text"), Value(text)), 0))
+    return Q(text__contains=text)
 
 
 def _in_text(term: Term) -> Q:

@@ -42,7 +42,7 @@ def add(lease: Lease, messages: Sequence[DeadMessage]) -> list[int]:
     for ref, body, attributes, origin, sent_at, _, died_at, error in messages:
         about = describe(body)
         error, died_at = about.error or error, about.died_at or died_at
-        at, identity = int(died_at or sent_at or now), causes.fingerprint(about.identity)
+        at, identity = int(died_at or sent_at or now), causes.digest(about.identity)
         letters.append((dlq_id, state, ref, identity, origin, len(body), sent_at, died_at, about.caution, at))
         payloads.append((about.summary, error[:LINE_LENGTH], attributes and json.dumps(attributes), body))
         texts.append(search.text_of(about.task, error, about.content))

@@ -1,5 +1,6 @@
 """The web server and the runner, in one process."""
 
+import gc
 import signal
 import socket
 from collections.abc import Callable
@@ -43,6 +44,9 @@ def serve(listener: socket.socket, announce: Callable[[], None]) -> None:
         ws_max_size=4096,  # Browsers send nothing.
     )
     config.load()
+    # Indexing and redriving make short-lived objects by the million, and the collector would keep walking Django's.
+    gc.freeze()
+    gc.set_threshold(20_000)
     # uvicorn raises the signal again once it has stopped. By default SIGTERM would then skip the runner's clean end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Runner(work.WORK):
