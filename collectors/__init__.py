@@ -10,6 +10,8 @@ from collectors.sqs.collector import SqsCollector
 
 COLLECTORS: tuple[type[Collector], ...] = (RedisCollector, SqsCollector)
 
+KINDS = [kind for collector in COLLECTORS for kind in collector.unknowns]
+
 
 class Spec(NamedTuple):
     """A source as its user gave it."""

@@ -1,6 +1,6 @@
 """What the dashboard may ask of a broker. Every collector implements this, and the dashboard uses nothing else."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum, StrEnum, auto
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -42,6 +42,7 @@ class QueueInfo(NamedTuple):
     # Ways in which this set-up can lose messages. Any lines after a finding's first are code to show.
     findings: tuple[str, ...] = ()
     retention: int | None = None  # Seconds from a message's first send until the broker deletes it.
+    doubtful: bool = False  # Nothing shows that it is a queue, and not just data of the same type.
     private: str = ""  # The collector's own, which it gets back with the queue.
 
 
@@ -156,6 +157,9 @@ class Result(Enum):
     REFUSED = auto()  # Nothing happened, and a retry would fare no better.
 
 
+BEHIND_A_FAILURE = "An earlier letter of its message group could not be sent, and it must not overtake."
+
+
 class Outcome(NamedTuple):
     result: Result
     reason: str = ""
@@ -193,6 +197,9 @@ class DeadLetters(Protocol):
 
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
         """Change only what the destination's format requires. Raises ValueError, with a reason, if it cannot go."""
+
+    def lane(self, message: DeadMessage, target: QueueInfo) -> Hashable:
+        """Messages in one lane must arrive in order, or not at all. None where order is not promised."""
 
     def recall(self, batch: Batch, size: int) -> list[Outcome]:
         """What became of an exactly-once batch whose answer was lost. One that never ran must not run later."""

@@ -2,6 +2,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 
 from dashboard.accounts import views as accounts
+from dashboard.alerts import delivery_views, rule_views
 from dashboard.alerts import views as alerts
 from dashboard.letters import letter_views, operation_views
 from dashboard.letters import views as letters
@@ -18,6 +19,7 @@ urlpatterns = [
     path("queues/<int:queue_id>/export/", letters.export, name="export"),
     path("letters/<int:letter_id>/raw/", letter_views.raw, name="raw-letter"),
     path("letters/<int:letter_id>/reveal/", letter_views.reveal, name="reveal"),
+    path("letters/<int:letter_id>/bring-back/", operation_views.bring_back, name="bring-back"),
     path("letters/<int:letter_id>/edit/", letter_views.edit, name="edit-letter"),
     path("operations/<int:operation_id>/", operation_views.operation, name="operation"),
     path("operations/<int:operation_id>/letters/", operation_views.record, name="operation-letters"),
@@ -25,9 +27,17 @@ urlpatterns = [
     path("operations/<int:operation_id>/cancel/", operation_views.cancel, name="cancel"),
     path("operations/<int:operation_id>/undo/", operation_views.undo, name="undo"),
     path("alerts/", alerts.alerts, name="alerts"),
-    path("rules/new/", alerts.edit_rule, name="new-rule"),
-    path("rules/<int:rule_id>/", alerts.edit_rule, name="rule"),
-    path("rules/<int:rule_id>/delete/", alerts.delete_rule, name="delete-rule"),
+    path("alerts/<int:alert_id>/", alerts.alert, name="alert"),
+    path("alerts/<int:alert_id>/acknowledge/", alerts.acknowledge, name="acknowledge"),
+    path("silences/<int:silence_id>/end/", alerts.end_silence, name="end-silence"),
+    path("delivery/", delivery_views.delivery, name="alert-delivery"),
+    path("delivery/test/", delivery_views.send_test, name="send-test"),
+    path("channels/<int:channel_id>/remove/", delivery_views.remove_channel, name="remove-channel"),
+    path("rules/new/", rule_views.edit, name="new-rule"),
+    path("rules/<int:rule_id>/", rule_views.edit, name="rule"),
+    path("rules/<int:rule_id>/delete/", rule_views.delete, name="delete-rule"),
+    path("rules/<int:rule_id>/override/<int:queue_id>/", rule_views.override, name="override"),
+    path("rules/try/", rule_views.try_out, name="try-rule"),
     path("sources/", source_views.sources, name="sources"),
     path("sources/<int:source_id>/", source_views.source, name="source"),
     path("sources/<int:source_id>/remove/", source_views.remove, name="remove-source"),

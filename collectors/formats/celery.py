@@ -69,7 +69,7 @@ def describe(envelope: dict[str, Any]) -> Description:
         error=error_line(death.get("error_class"), death.get("error")),
         died_at=moment(death.get("failed_at")),
         content=content,
-        identity=str(headers.get("id") or envelope["body"]).encode(),
+        identity=(line(headers.get("id")) or envelope["body"]).encode(),
         shape="Celery task",
         traceback=trace if isinstance(trace, str) else "",
         caution=CHORD_CAUTION if in_chord else "",
@@ -127,6 +127,13 @@ def origin(raw: bytes) -> bytes | None:
         return None
     name = _death(envelope).get("origin") if is_envelope(envelope) else None
     return name.encode() if name and isinstance(name, str) else None
+
+
+def is_task(raw: bytes) -> bool:
+    try:
+        return is_envelope(orjson.loads(unwrapped(raw)))
+    except orjson.JSONDecodeError:
+        return False
 
 
 def bare_body(raw: bytes) -> bytes | None:

@@ -1,41 +1,60 @@
-"""Hides the values of fields whose names say that they are secret, in JSON, Python's repr, queries and prose."""
+"""Hides the values of fields whose names say that they are secret, in JSON, Python's repr, XML, queries and prose."""
 
 import re
 
 MASK = "••••••"
 
-_WORDS = r"passw(?:or)?d|passphrase|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|authorization|credential"
-_WORDS += r"|cookie|card[_-]?number|cvv"
+_WORDS = r"passw(?:or)?d|pwd|passphrase|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|authorization"
+_WORDS += r"|credential|cookie|card[_-]?number|cvv"
+_WORD = re.compile(_WORDS, re.IGNORECASE)
 # Quotes may be escaped, as in JSON inside a JSON string.
-_FIELD = re.compile(rf"""(?:{_WORDS})[\w-]{{0,40}}(\\*["']|)[ \t]*(?:=>|[:=])[ \t]*(?:b(?=["']))?""", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)[^\s/@]{1,200}@")
-_QUOTE = re.compile(r"""(?<!\\)\\*["']""")
-_BARE = re.compile(r"""(?:(?:Bearer|Basic) )?[^\s,;&"'\\)}\]]+""")
-_NESTING = re.compile(r"""[\[\]{}]|(?<!\\)\\*["']""")
+_Q = r"""\\*["']"""
+_FIELD = re.compile(
+    rf"(?P<word>{_WORDS})[\w-]{{0,40}}\]?(?P<quote>{_Q}|)"
+    # The value follows as in "name": value, or in {"name": …, "value": …}, or in ["name", "value"].
+    rf"(?:\s*(?:=>|[:=])|(?<=[\"'])\s*,\s*(?:{_Q}value{_Q}\s*:|(?={_Q}[^\"']*[\"']\s*[\])])))\s*",
+    re.IGNORECASE,
+)
+_XML = re.compile(rf"(<[\w:-]{{0,40}}(?:{_WORDS})[\w-]{{0,40}}>)[^<]+", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"""(://[^\s:/@"']{0,100}:)[^\s/"']{1,200}@""")
+# In msgpack and pickle, a value follows its name after some bytes that are not text.
+_BINARY = re.compile(
+    rf"((?:{_WORDS})[\w-]{{0,40}})(?:\\x[0-9a-f]{{2}}|[\x00-\x08\x0e-\x1f]).*", re.IGNORECASE | re.DOTALL
+)
+_QUOTE = re.compile(rf"(?<!\\){_Q}")
+_OPENING = re.compile(rf"[bur]?(?P<quote>{_Q})|[\w.]*(?P<bracket>[\[{{(])")
+_BARE = re.compile(r"""[^\s,;&"'\\)}\]]+""")
+_HEADER = re.compile(r"""[^\r\n"'\\]+""")
+_NESTING = re.compile(rf"[\[\]{{}}()]|(?<!\\){_Q}")
 
 
 def mask(text: str) -> str:
+    if "@" in text:
+        text = _URL_PASSWORD.sub(rf"\1{MASK}@", text)
+    if not _WORD.search(text):
+        return text
     parts, done = [], 0
     while field := _FIELD.search(text, done):
         start = field.end()
-        if quote := _QUOTE.match(text, start):
-            parts += [text[done : quote.end()], MASK, quote[0]]
-            done = _past_string(text, quote)
-        elif text[start : start + 1] in ("{", "["):
-            parts += [text[done:start], field[1], MASK, field[1]]
-            done = _past_brackets(text, start)
+        opening = _OPENING.match(text, start)
+        if opening and opening["quote"]:
+            end, quote = _past_string(text, opening.end(), opening["quote"]), opening["quote"]
+        elif opening:
+            end, quote = _past_brackets(text, opening.start("bracket")), field["quote"]
         else:
-            bare = _BARE.match(text, start)
-            parts += [text[done:start], *([field[1], MASK, field[1]] if bare else [])]
-            done = bare.end() if bare else start
-    return _URL_PASSWORD.sub(rf"\1{MASK}@", "".join([*parts, text[done:]]))
+            is_header = not field["quote"] and field["word"].lower() in ("authorization", "cookie")
+            value = (_HEADER if is_header else _BARE).match(text, start)
+            end, quote = value.end() if value else start, field["quote"]
+        parts += [text[done:start], quote + MASK + quote if end > start else ""]
+        done = end
+    return _BINARY.sub(rf"\1 {MASK}", _XML.sub(rf"\1{MASK}", "".join([*parts, text[done:]])))
 
 
-def _past_string(text: str, opening: re.Match[str]) -> int:
+def _past_string(text: str, at: int, opening: str) -> int:
     """A text that was cut may end inside it."""
-    for quote in _QUOTE.finditer(text, opening.end()):
+    for quote in _QUOTE.finditer(text, at):
         # One level further in, a quote has twice as many characters, and a backslash does too.
-        if quote[0][-1] == opening[0][-1] and len(quote[0]) % (2 * len(opening[0])) == len(opening[0]):
+        if quote[0][-1] == opening[-1] and len(quote[0]) % (2 * len(opening)) == len(opening):
             return quote.end()
     return len(text)
 
@@ -43,8 +62,8 @@ def _past_string(text: str, opening: re.Match[str]) -> int:
 def _past_brackets(text: str, at: int) -> int:
     depth = 0
     while token := _NESTING.search(text, at):
-        at = token.end() if token[0] in "[]{}" else _past_string(text, token)
-        depth += (token[0] in "[{") - (token[0] in "]}")
+        at = token.end() if token[0] in "[]{}()" else _past_string(text, token.end(), token[0])
+        depth += (token[0] in "[{(") - (token[0] in "]})")
         if not depth:
             return at
     return len(text)

@@ -7,7 +7,7 @@ different hash slots, each letter is added to its destination and then removed, 
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
 from typing import Any, ClassVar, NamedTuple
@@ -79,6 +79,9 @@ class RedisDlq(ABC):
 
     def batch_limit(self, bookmark: Bookmark) -> int:
         return max(1, min(MAX_BATCH, BATCH_BYTES // self._entry_size))
+
+    def lane(self, message: DeadMessage, target: QueueInfo) -> Hashable:
+        return None
 
     def is_exactly_once(self, targets: Collection[QueueInfo]) -> bool:
         keys = [self.info.key, self._journal(""), *(target.key for target in targets)]

@@ -124,8 +124,9 @@ class Lists:
             return Reading(info, depth, None, None, by, after, lower_bounds, arrived=arrived)
         if depth:
             self._discovery.saw(info.key, "list")
-        if own.side == RIGHT:
-            info = info._replace(private=PUSHED_RIGHT)
+        doubtful = not (info.is_dlq or info.dlq_key or own.was_stamped or info.key in self.processing)
+        if doubtful or own.side == RIGHT:
+            info = info._replace(doubtful=doubtful, private=PUSHED_RIGHT if own.side == RIGHT else "")
         held = [each for each in self.processing.get(info.key, ()) if not each.error]
         since = min((seen for each in held for seen in each.first_seen.values()), default=None)
         in_flight = sum(each.length for each in held) if held else None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import orjson
 
 from collectors.formats import celery
+from collectors.formats.description import line
 from collectors.redis.celery import App
 from collectors.redis.link import Link
 from collectors.redis.node import command
@@ -62,6 +63,6 @@ def _task(tag: bytes, entry: bytes, fetched_at: float, app: App) -> Task:
     try:
         envelope, exchange, routing_key = orjson.loads(entry)
         queue, eta = app.queue_of((exchange or "").encode(), (routing_key or "").encode()), celery.eta(envelope)
-        return Task(tag, str(envelope["headers"].get("id")), queue, eta, max(eta, fetched_at))
+        return Task(tag, line(envelope["headers"].get("id")), queue, eta, max(eta, fetched_at))
     except (ValueError, TypeError, KeyError, AttributeError):  # Not kombu's, so in no queue.
         return Task(tag, "", b"", 0, fetched_at)

@@ -30,6 +30,7 @@ class Waiting:
         self.after: float | None = None
         self.arrived: int | None = None
         self.consumed_at = 0.0
+        self.was_stamped = False
         self.error: ResponseError | None = None
         self.side = LEFT if kombu else side  # The end at which producers push, once it is known.
         self._side_is_fixed = self.side is not None
@@ -154,6 +155,7 @@ class Waiting:
                 self._doubts = 0
             stamp = stamps.get(LEFT if self.side == RIGHT else RIGHT)
         if stamp:
+            self.was_stamped = True
             self.by = self.after = stamp
 
 

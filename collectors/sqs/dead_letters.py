@@ -1,19 +1,27 @@
 """A DLQ in SQS. A message is sent, and only then deleted, so it arrives at least once."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from itertools import zip_longest
 from typing import Any
 
-from collectors.contract import Batch, Bookmark, BrokerError, DeadMessage, Outcome, Parcel, QueueInfo, Result
+from collectors.contract import (
+    BEHIND_A_FAILURE,
+    Batch,
+    Bookmark,
+    BrokerError,
+    DeadMessage,
+    Outcome,
+    Parcel,
+    QueueInfo,
+    Result,
+)
 from collectors.formats import celery
 from collectors.sqs import messages
 from collectors.sqs.aws import Aws, AwsRefusal, side_by_side
 from collectors.sqs.receiving import Receiver
-
-BEHIND_A_FAILURE = "An earlier letter of its message group could not be sent, and it must not overtake."
 
 
 class SqsDeadLetters:
@@ -41,13 +49,15 @@ class SqsDeadLetters:
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
         if target.name.endswith(".fifo") and not messages.group_of(message):
             raise ValueError("Its destination is a FIFO queue, and it has no message group.")
-        try:
-            body = celery.bare_body(message.body) or celery.for_resending(message.body).body
-        except ValueError:  # Not a Celery task.
-            body = message.body
+        body = message.body
+        if celery.is_task(body):
+            body = celery.bare_body(body) or celery.for_resending(body).body
         if not body:
             raise ValueError("SQS takes no empty message.")
         return Parcel(message, target.key, body)
+
+    def lane(self, message: DeadMessage, target: QueueInfo) -> Hashable:
+        return _lane(Parcel(message, target.key, b""))
 
     def recall(self, batch: Batch, size: int) -> list[Outcome]:
         return [Outcome(Result.UNKNOWN)] * size

@@ -1,54 +1,113 @@
-"""Applies the rules to a source's new readings."""
+"""Applies the rules to a source's new readings. Telling people is the outbox's job."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from dashboard.alerts import notices
-from dashboard.alerts.models import Alert, Rule
-from dashboard.alerts.state import State, measure, next_state
+from dashboard.alerts import conditions, flows, notices
+from dashboard.alerts.models import Alert, Flow, Metric, Override, Rule
+from dashboard.alerts.state import UNKNOWN, Bounds, Levels, State, next_state
 from dashboard.jobs.lease import Lease
+from dashboard.letters.models import Operation
 from dashboard.live.hub import publish
 from dashboard.queues import status
 from dashboard.queues.models import Source
 from dashboard.queues.status import Status
 
-Change = tuple[Alert, str | None, Status | None]  # An alert, its next state, and its queue if still watched.
+_HIDING = {Operation.Action.SCAN, Operation.Action.HOLD}
+
+
+class Change(NamedTuple):
+    alert: Alert
+    state: str | None
+    at: float
+    words: str = ""
 
 
 def evaluate(lease: Lease, source: Source) -> None:
-    if source.error:
+    queues, rules = status.of_source(source), [rule for rule in Rule.objects.all() if rule.covers_source(source)]
+    known = {flow.pk: flow for flow in Flow.objects.filter(queue__source=source)}
+    disturbed = flows.disturbed(source, queues)
+    silence_rules = [rule for rule in rules if rule.metric == Metric.NO_ARRIVALS]
+    followed = [
+        queue for queue in queues.values() if queue.info.is_dlq or any(rule.covers(queue) for rule in silence_rules)
+    ]
+    moved = flows.advance(source, known, followed, queues.keys() - disturbed.keys())
+    changes = list(_changes(source, rules, queues, known, disturbed))
+    first_time = source.discovered and not source.error and not source.evaluated
+    if not (moved or changes or first_time):
         return
-    queues = status.of_source(source)
-    if any(_changes(source, queues)):
-        with lease.writing():  # Worked out again in here, as a rule may have been edited meanwhile.
-            for alert, state, queue in list(_changes(source, queues)):
-                _apply(alert, state, queue, source)
-            publish("alerts")
+    with lease.writing():
+        fields = ["arrived", "moved_at", "ever_dead", "deaths", "recent"]
+        Flow.objects.bulk_create(moved, update_conflicts=True, unique_fields=["queue"], update_fields=fields)
+        if first_time:
+            Source.objects.filter(pk=source.pk).update(evaluated=True)
+        metrics = dict(Rule.objects.values_list("id", "metric"))
+        for change in changes:
+            if metrics.get(change.alert.rule_id) == change.alert.rule.metric:  # Or it was edited meanwhile.
+                _apply(change, known.get(change.alert.queue_id or 0))
+        if any(change.state in (State.FIRING, State.RESOLVED) for change in changes) or any(
+            flow.recent for flow in moved
+        ):
+            notices.schedule_soon()
+        publish("alerts")
 
 
-def _changes(source: Source, queues: dict[int, Status]) -> Iterator[Change]:
-    stored = Alert.objects.filter(queue__source=source, state__in=(State.PENDING, State.FIRING))
+def _changes(
+    source: Source, rules: list[Rule], queues: dict[int, Status], known: dict[int, Flow], disturbed: dict[int, set[str]]
+) -> Iterator[Change]:
+    stored = Alert.objects.filter(source=source, state__in=(State.PENDING, State.FIRING)).select_related("rule")
     open_alerts = {(alert.rule_id, alert.queue_id): alert for alert in stored}
-    rules = {rule.pk: rule for rule in Rule.objects.all()}
-    for rule in rules.values():
-        for queue in filter(rule.covers, queues.values()):
-            alert, at = open_alerts.pop((rule.pk, queue.id), None), queue.sampled_at or 0
-            before = alert.state if alert else None
-            after = next_state(rule, before, at - alert.since if alert else 0, measure(queue, rule.metric))
-            if after != before:
-                yield alert or Alert(rule=rule, queue_id=queue.id, since=at), after, queue
+    overrides = {(each.rule_id, each.queue_id): each.above for each in Override.objects.filter(queue__source=source)}
+    troubled = {queue_id for _, queue_id in open_alerts}
+    # An empty queue breaches nothing but a rule on arrivals, and most queues are empty.
+    busy = [q for q in queues.values() if q.reading.depth or q.reading.in_flight or q.dead or q.id in troubled]
+
+    def judge(rule: Rule, queue: Status | None, value: Bounds, at: float) -> Iterator[Change]:
+        queue_id = queue.id if queue else None
+        alert, levels = (
+            open_alerts.pop((rule.pk, queue_id), None),
+            Levels.of(rule, overrides.get((rule.pk, queue_id or 0))),
+        )
+        before = alert.state if alert else None
+        if (after := next_state(levels, before, at - alert.since if alert else 0, value)) != before:
+            alert = alert or Alert(rule=rule, source=source, queue_id=queue_id, since=at)
+            alert.above = alert.above if after == State.RESOLVED else int(levels.above)
+            words = (
+                conditions.in_words(queue, rule.metric, value)
+                if queue
+                else "unreachable"
+                if value.at_least
+                else "reachable again"
+            )
+            yield Change(alert, after, at, words)
+
+    for rule in rules:
+        if rule.metric == Metric.UNREACHABLE:
+            down = bool(source.error or (queues and all(queue.error for queue in queues.values())))
+            yield from judge(rule, None, Bounds(down, down), source.attempted_at or 0)
+        elif not source.error:
+            for queue in filter(rule.covers, queues.values() if rule.metric == Metric.NO_ARRIVALS else busy):
+                hidden = not _HIDING.isdisjoint(disturbed.get(queue.id, ()))
+                value = UNKNOWN if hidden else conditions.measure(queue, rule.metric, known.get(queue.id))
+                yield from judge(rule, queue, value, queue.sampled_at or 0)
     for alert in open_alerts.values():  # The queue is gone, or the rule no longer covers it.
-        yield alert, State.RESOLVED if alert.state == State.FIRING else None, None
+        if not source.error or not alert.queue_id:
+            yield Change(alert, State.RESOLVED if alert.state == State.FIRING else None, source.attempted_at or 0)
 
 
-def _apply(alert: Alert, state: str | None, queue: Status | None, source: Source) -> None:
+def _apply(change: Change, flow: Flow | None) -> None:
+    alert, state, at, words = change
     if state is None:
         alert.delete()
         return
-    alert.state, at = state, queue.sampled_at if queue else source.sampled_at
+    changed: dict[str, object] = {"state": state, "above": alert.above}
     if state == State.FIRING:
-        alert.fired_at = at
+        told_deaths = flow.deaths - flows.new_dead(flow, at) if flow else 0
+        changed |= {"fired_at": at, "fired_with": words, "untold": True, "told_deaths": told_deaths}
     elif state == State.RESOLVED:
-        alert.resolved_at = at
-    alert.save()
-    if state != State.PENDING:
-        notices.post(alert, queue or status.of_queue(alert.queue_id), watched=queue is not None)
+        changed |= {"resolved_at": at, "resolved_with": words}
+    if alert.pk:  # Only these fields, as the outbox and operators write the others.
+        Alert.objects.filter(pk=alert.pk).update(**changed)
+    else:
+        vars(alert).update(changed)
+        alert.save()

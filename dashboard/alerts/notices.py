@@ -1,56 +1,144 @@
-"""Words the mail for an alert that fired or resolved, and puts it in the outbox."""
+"""Decides who is due to hear of which alerts, and puts one message for each of them in the outbox."""
 
 import time
+from collections import defaultdict
 from email.utils import make_msgid
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.template.loader import render_to_string
-from django.urls import reverse
+from django.db.models import F
 
-from dashboard import display
-from dashboard.alerts import recipients
-from dashboard.alerts.models import Alert, Mail, Metric
+from dashboard.alerts import recipients, wording
+from dashboard.alerts.models import Alert, Channel, Delivery, Flow, Metric, Rule, Silence
+from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
-from dashboard.queues.status import Status
+from dashboard.live.hub import publish
 
-MAX_SUBJECT = 250
+GATHER_SECONDS = 6  # Longer than the time between samples, so that alerts that fire together leave together.
+REMINDER_SECONDS = 4 * 3600
+REMINDER_SLACK_SECONDS = 300  # Reminders that are nearly due go with one that is.
+# The least time before each further notice of new dead letters. A steady trickle must not flood anyone.
+FURTHER_NOTICE_SECONDS = (0, 300, 900, 3600)
+LOOK_SECONDS = 30
+
+# The jobs of Kind.MAIL. Apart, so that neither a slow webhook nor a slow mail server holds up the rest.
+COMPOSE, SEND_MAIL, SEND_CHANNELS = range(3)
 
 
-def value_text(queue: Status, metric: str) -> str:
-    return display.count(queue.dead) if metric == Metric.DEAD else str(getattr(queue, f"{metric}_text"))
+class Recipient(NamedTuple):
+    name: str
+    channel_id: int | None = None
 
 
-def post(alert: Alert, queue: Status, *, watched: bool) -> None:
-    rule, now = alert.rule, time.time()
-    context = {
-        "alert": alert,
-        "rule": rule,
-        "queue": queue,
-        "watched": watched,
-        "firing": alert.state == Alert.State.FIRING,
-        "value": value_text(queue, rule.metric),
-        "lasted": (alert.resolved_at or now) - alert.since,
-        "link": settings.PUBLIC_URL + reverse("letters" if queue.info.is_dlq else "queue", args=[queue.id]),
-    }
-    subject = " ".join(render_to_string("email/alert_subject.txt", context).split())[:MAX_SUBJECT]
-    text, html = render_to_string("email/alert.txt", context), render_to_string("email/alert.html", context)
-    # Whoever was told that it fired is told that it ended, even if the rule has changed since.
-    told = dict(alert.mail_set.values_list("recipient", "message_id"))
-    domain = urlsplit(settings.PUBLIC_URL).hostname or "localhost"
-    Mail.objects.bulk_create(
-        Mail(
-            alert=alert,
-            recipient=recipient,
-            subject=subject,
-            text=text,
-            html=html,
-            message_id=make_msgid(domain=domain),
-            in_reply_to=told.get(recipient, ""),
-            created_at=now,
-            due_at=now,
-        )
-        for recipient in told or rule.recipients or recipients.default()
+class Batch(NamedTuple):
+    event: str
+    recipient: Recipient
+    thread: str = ""
+
+
+def schedule_soon() -> None:
+    schedule(Kind.MAIL, COMPOSE, at=time.time() + GATHER_SECONDS)
+
+
+def compose(lease: Lease, now: float) -> float:
+    untold = list(
+        Alert.objects.filter(untold=True, source__removed=False).select_related("rule", "source").order_by("id")
     )
-    schedule(Kind.MAIL, 0)
+    silences, flows = (
+        list(Silence.objects.filter(until__gt=now)),
+        Flow.objects.in_bulk([each.queue_id or 0 for each in untold]),
+    )
+    heard = [alert for alert in untold if not any(silence.mutes(alert) for silence in silences)]
+    first = [alert for alert in heard if alert.told_at is None]
+    ended = [alert for alert in heard if alert.resolved_at]
+    told = [alert for alert in heard if alert.told_at and not alert.resolved_at]
+    more = [alert for alert in told if _has_more(alert, flows.get(alert.queue_id or 0), now)]
+    times = [*(alert.fired_at or 0 for alert in first), *(alert.resolved_at or 0 for alert in ended)]
+    if times and now < (ready_at := min(times) + GATHER_SECONDS):
+        return ready_at
+    unanswered = [(now - (each.told_at or 0), each) for each in told if not each.acknowledged_by and each not in more]
+    any_due = any(waited >= REMINDER_SECONDS for waited, _ in unanswered)
+    reminded = [
+        alert for waited, alert in unanswered if any_due and waited >= REMINDER_SECONDS - REMINDER_SLACK_SECONDS
+    ]
+    deaths = {alert.pk: flow.deaths for alert in (*first, *more, *reminded) if (flow := flows.get(alert.queue_id or 0))}
+    news = {
+        alert.pk: deaths.get(alert.pk, 0) - alert.told_deaths
+        for alert in (*first, *more)
+        if alert.rule.metric == Metric.NEW_DEAD
+    }
+    with lease.writing():
+        _post_first(first, news, now)
+        for event, alerts in (("firing", more), ("reminder", reminded), ("resolved", ended)):
+            _post_further(event, alerts, news, now)
+        for alert in (*first, *more, *reminded):
+            Alert.objects.filter(pk=alert.pk).update(
+                told_at=now, told_deaths=deaths.get(alert.pk, 0), times_told=F("times_told") + 1
+            )
+        Alert.objects.filter(pk__in=[alert.pk for alert in untold if alert.resolved_at]).update(untold=False)
+        if first or more or reminded or ended:
+            schedule(Kind.MAIL, SEND_MAIL, SEND_CHANNELS)
+            publish("alerts")
+    return min([now + LOOK_SECONDS, *(silence.until for silence in silences)])
+
+
+def post_test(actor: str) -> list[Recipient]:
+    """To everyone whom any rule would tell."""
+    everyone = {each for rule in (Rule(), *Rule.objects.all()) for each in recipients_of(rule)}
+    everyone |= {Recipient(channel.name, channel.pk) for channel in Channel.objects.all()}
+    for recipient in everyone:
+        _post(Batch("test", recipient), [], wording.test(actor), time.time())
+    schedule(Kind.MAIL, SEND_MAIL, SEND_CHANNELS)
+    return sorted(everyone, key=lambda each: each.name)
+
+
+def recipients_of(rule: Rule) -> list[Recipient]:
+    channels = {*Channel.objects.filter(for_all_rules=True), *(rule.channels.all() if rule.pk else ())}
+    return [
+        *map(Recipient, rule.recipients or recipients.default()),
+        *(Recipient(each.name, each.pk) for each in channels),
+    ]
+
+
+def _has_more(alert: Alert, flow: Flow | None, now: float) -> bool:
+    wait = FURTHER_NOTICE_SECONDS[min(alert.times_told, len(FURTHER_NOTICE_SECONDS)) - 1]
+    has_grown = flow is not None and flow.deaths - alert.told_deaths > alert.above
+    return alert.rule.metric == Metric.NEW_DEAD and has_grown and now - (alert.told_at or 0) >= wait
+
+
+def _post_first(alerts: list[Alert], news: dict[int, int], now: float) -> None:
+    audiences = {rule: recipients_of(rule) for rule in {alert.rule for alert in alerts}}
+    batches = defaultdict(list)
+    for alert in alerts:
+        for recipient in audiences[alert.rule]:
+            batches[Batch("firing", recipient)].append(alert)
+    for batch, included in batches.items():
+        _post(batch, included, wording.of("firing", included, news), now)
+
+
+def _post_further(event: str, alerts: list[Alert], news: dict[int, int], now: float) -> None:
+    """To whoever was told first, in that thread, even if the rule has changed since."""
+    by_id, batches = {alert.pk: alert for alert in alerts}, defaultdict(list)
+    firsts = Delivery.objects.filter(alerts__in=list(by_id), in_reply_to="").order_by("alerts")
+    for alert_id, name, channel_id, thread in firsts.values_list("alerts", "recipient", "channel_id", "message_id"):
+        batches[Batch(event, Recipient(name, channel_id), thread)].append(by_id[alert_id])
+    for batch, included in batches.items():
+        _post(batch, included, wording.of(event, included, news), now)
+
+
+def _post(batch: Batch, alerts: list[Alert], message: wording.Message, now: float) -> None:
+    still_firing = Alert.objects.filter(deliveries__message_id=batch.thread, resolved_at=None)
+    delivery = Delivery.objects.create(
+        **message._asdict(),
+        channel_id=batch.recipient.channel_id,
+        recipient=batch.recipient.name,
+        event=batch.event,
+        closes=batch.event == "resolved" and not still_firing.exists(),
+        message_id=make_msgid(domain=urlsplit(settings.PUBLIC_URL).hostname or "localhost"),
+        in_reply_to=batch.thread,
+        created_at=now,
+        due_at=now,
+    )
+    delivery.alerts.add(*alerts)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from dashboard.alerts.models import Alert, Metric, Rule
+from dashboard.alerts.models import Alert, Metric, Override, Rule
 from dashboard.queues.status import Status
 
 
@@ -13,47 +13,86 @@ class State(NamedTuple):
     tone: str
 
 
-FIRING = State(0, "Firing", "bad")
-ERROR = State(1, "Error", "bad")
-PENDING = State(2, "Pending", "warn")
-STALE = State(3, "Stale", "warn")
-UNSERVED = State(4, "No consumer", "warn")
-OK = State(5, "OK", "good")
-NO_RULE = State(5, "No rule", "plain")
+CRITICAL = State(0, "Critical", "bad")
+FIRING = State(1, "Firing", "bad")
+ERROR = State(2, "Error", "bad")
+PENDING = State(3, "Pending", "warn")
+STALE = State(4, "Stale", "warn")
+UNSERVED = State(5, "No consumer", "warn")
+OK = State(6, "OK", "good")
+NO_RULE = State(6, "No rule", "plain")
+
+# The number on a page that an alert on each metric colours.
+SHOWN_ON = {
+    **{metric: metric.value for metric in (Metric.DEPTH, Metric.AGE, Metric.IN_FLIGHT, Metric.DEAD)},
+    **dict.fromkeys((Metric.NOT_DRAINING, Metric.NO_CONSUMER, Metric.NO_ARRIVALS), "depth"),
+    **dict.fromkeys((Metric.NEW_DEAD, Metric.EXPIRING), "dead"),
+    Metric.IN_FLIGHT_AGE: "in_flight",
+}
+
+
+class Threshold(NamedTuple):
+    above: int
+    rule: Rule
+    overridden: bool
+
+    @property
+    def text(self) -> str:
+        return self.rule.text(self.above)
 
 
 class Standing:
     def __init__(self) -> None:
-        self._rules = list(Rule.objects.order_by("above"))
+        self._rules = list(Rule.objects.order_by("name"))
+        self._overrides = {
+            (rule, queue): above for rule, queue, above in Override.objects.values_list("rule", "queue", "above")
+        }
         self._alerts: dict[int, dict[str, str]] = defaultdict(dict)
-        open_alerts = Alert.objects.filter(state__in=(Alert.State.PENDING, Alert.State.FIRING))
-        for queue_id, metric, state in open_alerts.values_list("queue_id", "rule__metric", "state"):
-            if self._alerts[queue_id].get(metric) != Alert.State.FIRING:
-                self._alerts[queue_id][metric] = state
+        self._critical: set[int] = set()
+        open_alerts = Alert.objects.filter(state__in=(Alert.State.PENDING, Alert.State.FIRING), queue__isnull=False)
+        for queue_id, state, metric, severity in open_alerts.values_list(
+            "queue_id", "state", "rule__metric", "rule__severity"
+        ):
+            if self._alerts[queue_id].get(number := SHOWN_ON[Metric(metric)]) != Alert.State.FIRING:
+                self._alerts[queue_id][number] = state
+            if (state, severity) == (Alert.State.FIRING, Rule.Severity.CRITICAL):
+                self._critical.add(queue_id)
 
     def rank(self, queue: Status) -> int:
         return (self._trouble(queue) or OK).rank
 
     def state(self, queue: Status) -> State:
-        return self._trouble(queue) or (OK if self.rules(queue) else NO_RULE)
+        return self._trouble(queue) or (OK if any(rule.covers(queue) for rule in self._rules) else NO_RULE)
 
-    def rules(self, queue: Status) -> list[Rule]:
-        return [rule for rule in self._rules if rule.covers(queue)]
+    def thresholds(self, queue: Status) -> list[Threshold]:
+        """Of the rules that cover it."""
+        return [
+            Threshold(
+                self._overrides.get((rule.pk, queue.id), rule.above), rule, (rule.pk, queue.id) in self._overrides
+            )
+            for rule in self._rules
+            if rule.covers(queue)
+        ]
 
     def alerts(self, queue: Status) -> dict[str, str]:
-        """The worst alert state on each metric. A work queue's dead figure is its DLQ's, and so is that alert."""
+        """The worst alert state on each number. A work queue's dead figure is its DLQ's, and so is that alert."""
         own = self._alerts.get(queue.id, {})
         return self._alerts.get(queue.dlq.id, {}) | own if queue.dlq else own
 
     def lowest(self, queue: Status) -> dict[str, str]:
         """The first threshold that each metric would cross, as text."""
-        rules = self.rules(queue) + (self.rules(queue.dlq) if queue.dlq and not queue.info.is_dlq else [])
-        return dict.fromkeys(Metric.values, "") | {rule.metric: rule.above_text for rule in reversed(rules)}
+        found = self.thresholds(queue) + (self.thresholds(queue.dlq) if queue.dlq and not queue.info.is_dlq else [])
+        shown = dict.fromkeys(SHOWN_ON.values(), "")
+        return shown | {
+            each.rule.metric: each.text
+            for each in sorted(found, key=lambda each: -each.above)
+            if each.rule.metric in shown
+        }
 
     def _trouble(self, queue: Status) -> State | None:
         states = self._alerts[queue.id].values() if queue.id in self._alerts else ()
         if Alert.State.FIRING in states:
-            return FIRING
+            return CRITICAL if queue.id in self._critical else FIRING
         if queue.error or states:
             return ERROR if queue.error else PENDING
         return STALE if queue.stale else UNSERVED if queue.unserved else None

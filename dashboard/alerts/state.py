@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from dashboard.alerts.models import Alert, Metric, Rule
-from dashboard.queues.status import Status
+from dashboard.alerts.models import Alert, Rule
 
 State = Alert.State
 
@@ -15,27 +14,32 @@ class Bounds(NamedTuple):
     at_most: float | None
 
 
-def measure(queue: Status, metric: str) -> Bounds:
-    if metric == Metric.AGE:
-        return Bounds(queue.age, queue.age_at_most)
-    if metric == Metric.DEAD:
-        return Bounds(queue.dead, queue.dead)
-    reading = queue.reading
-    value = getattr(reading, metric)
-    # Some counts are always lower bounds. An alert on one could never end, but for the queue running empty.
-    empty = value == 0 and reading.depth == 0
-    return Bounds(value, None if metric in reading.lower_bounds and not empty else value)
+UNKNOWN = Bounds(None, None)
 
 
-def next_state(rule: Rule, state: str | None, breached_for: float, value: Bounds) -> str | None:
+class Levels(NamedTuple):
+    above: float
+    clear_below: float | None
+    for_seconds: float
+
+    @classmethod
+    def of(cls, rule: Rule, override: int | None = None) -> "Levels":
+        """An override moves the recovery threshold in proportion."""
+        if override is None:
+            return cls(rule.above, rule.clear_below, rule.for_seconds)
+        scaled = rule.clear_below * override / rule.above if rule.clear_below and rule.above and override else None
+        return cls(override, scaled, rule.for_seconds)
+
+
+def next_state(levels: Levels, state: str | None, breached_for: float, value: Bounds) -> str | None:
     """None is "no alert". Only proof changes a state, so missing data neither fires nor resolves."""
     if state == State.FIRING:
         if value.at_most is None:
             return state
-        clear = value.at_most <= rule.above if rule.clear_below is None else value.at_most < rule.clear_below
+        clear = value.at_most <= levels.above if levels.clear_below is None else value.at_most < levels.clear_below
         return State.RESOLVED if clear else state
     if value.at_least is None:
         return state
-    if value.at_least <= rule.above:
+    if value.at_least <= levels.above:
         return None
-    return State.FIRING if breached_for >= rule.for_seconds else State.PENDING
+    return State.FIRING if breached_for >= levels.for_seconds else State.PENDING

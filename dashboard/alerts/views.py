@@ -1,33 +1,71 @@
+"""The alerts page, and each alert's own."""
+
+import time
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Prefetch
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from dashboard.alerts import notices, rules
-from dashboard.alerts.forms import RuleForm
-from dashboard.alerts.models import Alert, Mail, Metric, Rule
+from dashboard.alerts import rules, wording
+from dashboard.alerts.forms import SilenceForm
+from dashboard.alerts.models import Alert, Delivery, Metric, Rule, Silence
 from dashboard.live.parts import Part, render_page, shows
 from dashboard.paging import Page
 from dashboard.queues import status
+from dashboard.queues.status import Status
 from dashboard.queues.totals import TOTALS
 
 
+def _alerts() -> QuerySet[Alert]:
+    deliveries = Prefetch("deliveries", Delivery.objects.defer("text", "html").order_by("id"))
+    found = (
+        Alert.objects.filter(source__removed=False).select_related("rule", "source", "queue").defer("source__memory")
+    )
+    return found.prefetch_related(deliveries)
+
+
+def _silences() -> list[Silence]:
+    active = Silence.objects.filter(until__gt=time.time()).select_related("rule", "source", "queue")
+    return list(active.defer("source__memory").order_by("until"))
+
+
+def _line(alert: Alert, queue: Status | None, silences: list[Silence]) -> dict[str, Any]:
+    deliveries = alert.deliveries.all()
+    return {
+        "alert": alert,
+        "place": queue.title if queue else alert.queue.name if alert.queue else alert.source.name,
+        "words": alert.fired_with if alert.resolved_at else wording.current_words(alert, queue),
+        "threshold": alert.rule.text(alert.above) if alert.above else "",
+        "silenced": not alert.resolved_at and any(silence.mutes(alert) for silence in silences),
+        "deliveries": deliveries,
+        "unsent": next((each for each in deliveries if not each.sent_at), None),
+    }
+
+
 def _context(query: QueryDict) -> dict[str, Any]:
-    queues = {queue.id: queue for queue in status.of_sources(status.all_sources())}
-    page = Page.of(query, Alert.objects.count())
-    mails = Prefetch("mail_set", Mail.objects.defer("text", "html").order_by("id"))
+    sources, silences = status.all_sources(), _silences()
+    queues = {queue.id: queue for queue in status.of_sources(sources)}
+    page = Page.of(query, _alerts().count())
     # The states sort as firing, pending, resolved.
-    found = Alert.objects.select_related("rule", "queue").prefetch_related(mails).order_by("state", "-since")
+    shown = _alerts().order_by("state", "-since")[page.start : page.end]
     return {
         "page": page,
-        "alerts": [
-            (alert, queue := queues.get(alert.queue_id), queue and notices.value_text(queue, alert.rule.metric))
-            for alert in found[page.start : page.end]
+        "lines": [_line(alert, queues.get(alert.queue_id or 0), silences) for alert in shown],
+        "silences": silences,
+        "rules": [
+            (
+                rule,
+                sum(
+                    map(rule.covers_source, sources)
+                    if rule.metric == Metric.UNREACHABLE
+                    else map(rule.covers, queues.values())
+                ),
+            )
+            for rule in Rule.objects.order_by("name")
         ],
-        "rules": [(rule, sum(map(rule.covers, queues.values()))) for rule in Rule.objects.order_by("name")],
     }
 
 
@@ -36,23 +74,29 @@ def alerts(request: HttpRequest) -> HttpResponse:
     return render_page(request, "alerts/alerts.html")
 
 
-@shows(totals=TOTALS)
-def edit_rule(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
-    if rule_id is None:
-        rule = Rule(queues=request.GET.get("queues", "*"), metric=request.GET.get("metric", Metric.DEPTH))
-    else:
-        rule = get_object_or_404(Rule, pk=rule_id)
-    form = RuleForm(request.POST or None, rule)
+def _one(query: QueryDict, alert_id: int) -> dict[str, Any]:
+    found = get_object_or_404(_alerts(), pk=alert_id)
+    return _line(found, status.of_queue(found.queue_id) if found.queue_id else None, _silences())
+
+
+@shows(totals=TOTALS, part=Part("alerts/alert_state.html", _one, ("alerts",)))
+def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
+    found, form = get_object_or_404(_alerts(), pk=alert_id), SilenceForm(request.POST or None)
     if form.is_valid():
-        rules.save(request.user.get_username(), rule, form.cleaned_data)
-        messages.success(request, f"Saved the rule “{rule.name}”.")
+        rules.silence(request.user.get_username(), found, **form.cleaned_data)
+        messages.success(request, "Silenced.")
         return redirect("alerts")
-    return render_page(request, "alerts/rule.html", {"form": form, "rule": rule})
+    return render_page(request, "alerts/alert.html", {"form": form, "rule": found.rule})
 
 
 @require_POST
-def delete_rule(request: HttpRequest, rule_id: int) -> HttpResponse:
-    rule = get_object_or_404(Rule, pk=rule_id)
-    rules.delete(request.user.get_username(), rule)
-    messages.success(request, f"Deleted the rule “{rule.name}”.")
+def acknowledge(request: HttpRequest, alert_id: int) -> HttpResponse:
+    rules.acknowledge(request.user.get_username(), get_object_or_404(Alert, pk=alert_id))
+    return redirect("alerts")
+
+
+@require_POST
+def end_silence(request: HttpRequest, silence_id: int) -> HttpResponse:
+    if silence := Silence.objects.filter(pk=silence_id).first():
+        rules.end_silence(request.user.get_username(), silence)
     return redirect("alerts")

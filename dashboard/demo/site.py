@@ -15,6 +15,7 @@ def main(port: int) -> None:
     from django.core.management import CommandError
 
     from dashboard import storage
+    from dashboard.alerts import rules
     from dashboard.alerts.models import Metric, Rule
     from dashboard.demo import servers, urls
     from dashboard.queues import sources
@@ -29,7 +30,7 @@ def main(port: int) -> None:
     sources.add(user.username, os.environ["CELERY_BROKER_URL"], "shop")
     sources.add(user.username, f"sqs://{servers.REGION}", "simulated AWS", {"interval": "2s", "age_interval": "10s"})
     Rule.objects.create(name="Backlog", queues="*", metric=Metric.DEPTH, above=500, for_seconds=5)
-    Rule.objects.create(name="Slow", queues="*", metric=Metric.AGE, above=60, for_seconds=30)
+    rules.add_defaults()
     Rule.objects.create(name="Dead letters", queues="*", metric=Metric.DEAD, above=100)
     link = f"{settings.PUBLIC_URL}/{urls.LOGIN_PATH}"
     invitation = f"Open this link, which logs you in:\n\n  {link}\n\nCtrl-C removes everything.\n"

@@ -1,5 +1,6 @@
 """Carries out a hold: receives a DLQ's messages, commits each, and only then deletes it."""
 
+import sys
 from collections.abc import Sequence
 
 from collectors.contract import Access, BrokerError, DeadLetters, DeadMessage, Visit
@@ -20,12 +21,22 @@ def hold(ledger: Ledger, dlq: DeadLetters, queue: Status) -> None:
     lookout = Lookout(lambda after, limit: known.filter(id__gt=after)[:limit])
     # A late arrival is left where it is, unless having been received is already a step towards leaving the DLQ.
     latest = float("inf") if queue.info.access == Access.HOLD else operation.created_at + CLOCK_SLACK_SECONDS
-    if (room := operation.total - operation.settled) > 0:
-        with dlq.visit(taking=room) as visit:
+    # Those that an earlier runner committed may come again. They are not to be counted twice, nor to be replaced.
+    unsettled = set(ledger.items(State.PENDING, State.REMOVING).values_list("letter_id", flat=True))
+    room = operation.total - operation.item_set.count()
+    if room or unsettled:
+        with dlq.visit(taking=room + len(unsettled) if queue.info.access == Access.HOLD else sys.maxsize) as visit:
             for page in visit.pages():
-                previewed = [message for message in page if (message.sent_at or 0) <= latest]
-                _take(ledger, visit, previewed, lookout.match(previewed))
+                taken = []
+                for message, letter_id in zip(page, lookout.match(page), strict=True):
+                    if letter_id in unsettled or (room and (message.sent_at or 0) <= latest):
+                        room -= letter_id not in unsettled
+                        unsettled.discard(letter_id or 0)
+                        taken.append((message, letter_id))
+                _take(ledger, visit, [message for message, _ in taken], [letter_id for _, letter_id in taken])
                 ledger.check()
+                if not (room or unsettled):
+                    break
     if ledger.obstacle:
         raise BrokerError(ledger.obstacle)
     operation.refresh_from_db()

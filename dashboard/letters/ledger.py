@@ -20,6 +20,7 @@ CHECK_SECONDS = 0.1  # How often a fast operation looks whether it has been canc
 State = Item.State
 Action = Operation.Action
 
+RESTORABLE = (Letter.State.PURGED, Letter.State.GONE)
 _BECOMES = {
     Action.REDRIVE: Letter.State.REDRIVEN,
     Action.PURGE: Letter.State.PURGED,
@@ -105,7 +106,7 @@ class Ledger:
         self.settled += len(letter_ids)
         if state == State.DONE:
             action = Action(self.operation.action)
-            was = (Letter.State.PURGED,) if action == Action.UNDO else (Letter.State.PRESENT, Letter.State.HELD)
+            was = RESTORABLE if action == Action.UNDO else (Letter.State.PRESENT, Letter.State.HELD)
             store.move(self.lease.target, letter_ids, _BECOMES[action], was)
 
     def settle_all(self, items: QuerySet[Item], state: State, reason: str = "") -> None:

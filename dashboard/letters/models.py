@@ -13,6 +13,7 @@ class Index(models.Model):
 
     dlq = models.OneToOneField(Queue, models.CASCADE, primary_key=True)
     present = models.BigIntegerField(default=0)  # The number of letters in that state.
+    removed = models.BigIntegerField(default=0)  # How many messages we have ever taken out of it.
     version = models.BigIntegerField(default=0)  # Rises whenever a letter comes, goes or is held.
     read_at = models.FloatField(null=True)
     complete = models.BooleanField(default=False)  # Whether the last read reached the end.

@@ -2,12 +2,15 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import accumulate
+from operator import itemgetter
+from typing import Any
 
 from django.db.models import QuerySet
 
-from collectors.contract import BrokerError, DeadLetters, DeadMessage, Parcel, Result, Visit
+from collectors.contract import BEHIND_A_FAILURE, BrokerError, DeadLetters, DeadMessage, Parcel, Result, Visit
 from dashboard.letters import routing, store
 from dashboard.letters.ledger import ITEMS_PER_WRITE, Ledger, State
 from dashboard.letters.lookout import Lookout
@@ -33,11 +36,13 @@ class Mover:
         self._next_batch_at = 0.0
         self._removing: set[int] = set()
         self._allowance = sys.maxsize
+        self._stopped_lanes: set[Hashable] = set()
 
     def run(self, at_most: int | None = None) -> None:
         """Until every item is settled, or so many more letters have been sent."""
         ledger, fruitless = self._ledger, 0
         self._allowance = sys.maxsize if at_most is None else at_most
+        self._note_failures(ledger.items(State.FAILED).values_list("letter_id", flat=True))
         self._move_held()
         while self._allowance or ledger.items(State.REMOVING).exists():
             # An overlapping operation, or someone else, may have taken some since the preview.
@@ -73,22 +78,42 @@ class Mover:
     def _visit(self) -> None:
         ledger = self._ledger
         states = (State.PENDING, State.REMOVING) if self._allowance else (State.REMOVING,)
-        wanted = ledger.items(*states).values_list("letter_id", "letter__ref")
-        lookout = Lookout(lambda after, limit: wanted.filter(letter_id__gt=after)[:limit])
+        lookout, bystanders = self._lookout(ledger.items(*states))
         self._removing = set(ledger.items(State.REMOVING).values_list("letter_id", flat=True))
         ledger.obstacle, had_allowance = "", bool(self._allowance)
         with self._dlq.visit(exactly_once=self._operation.exactly_once) as visit:
             for page in visit.pages():
                 ledger.check()
+                matches = lookout.match(page)
                 self._move_all(
-                    visit, [(known, each) for known, each in zip(lookout.match(page), page, strict=True) if known]
+                    visit,
+                    [
+                        (known, each)
+                        for known, each in zip(matches, page, strict=True)
+                        if known and known not in bystanders
+                    ],
                 )
+                bystanders.difference_update(matches)
                 if lookout.satisfied() or (had_allowance and not self._allowance):
                     return
         if visit.complete:
-            unseen = lookout.unseen()
+            unseen = [letter for letter in lookout.unseen() if letter not in bystanders]
             for start in range(0, len(unseen), ITEMS_PER_WRITE):
                 self._settle_unseen(unseen[start : start + ITEMS_PER_WRITE])
+
+    def _lookout(self, items: QuerySet[Item]) -> tuple[Lookout, set[int]]:
+        """Also gives the unselected twins of selected letters, which it looks out for so as to tell them apart."""
+        twins: list[tuple[int, Any]] = []
+        if self._dlq.refs_repeat:
+            others = store.present(self._ledger.lease.target).exclude(id__in=items.values("letter_id"))
+            twins = list(others.filter(ref__in=items.values("letter__ref")).order_by("id").values_list("id", "ref"))
+
+        def load(after: int, limit: int) -> list[tuple[int, Any]]:
+            chosen = items.filter(letter_id__gt=after).values_list("letter_id", "letter__ref")[:limit]
+            start = bisect_right(twins, after, key=itemgetter(0))
+            return sorted([*chosen, *twins[start : start + limit]], key=itemgetter(0))[:limit]
+
+        return Lookout(load), {letter for letter, _ in twins}
 
     def _settle_unseen(self, letter_ids: list[int]) -> None:
         missing = [letter for letter in letter_ids if letter not in self._removing]
@@ -128,6 +153,7 @@ class Mover:
                 ids.append(letter_id)
             except ValueError as error:
                 refused.setdefault(str(error), []).append(letter_id)
+                self._stop_lane(message)
         for reason, refused_ids in refused.items():
             with self._ledger.lease.writing():
                 self._ledger.settle(refused_ids, State.FAILED, reason)
@@ -137,12 +163,26 @@ class Mover:
             each.result for each in self._ledger.run(ids, lambda batch: visit.send(batch, parcels), sending=True)
         ]
         self._allowance -= results.count(Result.DONE) + results.count(Result.SENT)
+        for parcel, result in zip(parcels, results, strict=True) if Result.REFUSED in results else ():
+            if result is Result.REFUSED:
+                self._stop_lane(parcel.message)
         sent = zip(ids, parcels, results, strict=True)
         return [(letter, parcel.message) for letter, parcel, result in sent if result is Result.SENT]
+
+    def _note_failures(self, letter_ids: QuerySet[Item, int]) -> None:
+        failed = Payload.objects.filter(pk__in=letter_ids, attributes__isnull=False)
+        for attributes, origin in failed.values_list("attributes", "letter__origin").iterator():
+            self._stop_lane(DeadMessage(b"", b"", attributes, bytes(origin) if origin else None))
+
+    def _stop_lane(self, message: DeadMessage) -> None:
+        if (target := self._route(message.origin)) and (lane := self._dlq.lane(message, target.info)):
+            self._stopped_lanes.add(lane)
 
     def _pack(self, message: DeadMessage) -> Parcel:
         if not (target := self._route(message.origin)):
             raise ValueError("Its destination no longer exists.")
+        if self._stopped_lanes and self._dlq.lane(message, target.info) in self._stopped_lanes:
+            raise ValueError(BEHIND_A_FAILURE)
         if (edited := self._operation.edited) is None:
             return self._dlq.pack(message, target.info)
         return self._dlq.pack(message._replace(body=bytes(edited)), target.info)._replace(message=message)

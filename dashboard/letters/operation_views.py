@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from collectors.formats import describe
 from dashboard.letters import forms, operations, routing
-from dashboard.letters.models import Cause, Item, Operation, Payload
+from dashboard.letters.models import Cause, Item, Letter, Operation, Payload
 from dashboard.letters.operations import Action, OperationError
 from dashboard.letters.preview import preview as show
 from dashboard.live.parts import Part, render_page, shows, viewers_zone
@@ -137,6 +137,12 @@ def cancel(request: HttpRequest, operation_id: int) -> HttpResponse:
 def undo(request: HttpRequest, operation_id: int) -> HttpResponse:
     found = get_object_or_404(Operation, pk=operation_id)
     return _attempt(request, lambda actor: operations.undo(actor, found), redirect("operation", operation_id))
+
+
+@require_POST
+def bring_back(request: HttpRequest, letter_id: int) -> HttpResponse:
+    letter = get_object_or_404(Letter, pk=letter_id)
+    return _attempt(request, lambda actor: operations.bring_back(actor, letter), redirect("letters", letter.dlq_id))
 
 
 def _attempt(request: HttpRequest, act: Callable[[str], Operation | None], back: HttpResponse) -> HttpResponse:

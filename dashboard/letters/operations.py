@@ -14,6 +14,7 @@ from dashboard.accounts.audit import audit
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.letters import routing, search
+from dashboard.letters.ledger import RESTORABLE
 from dashboard.letters.models import Item, Letter, Operation, Payload
 from dashboard.letters.query import QueryError
 from dashboard.live.hub import publish
@@ -70,7 +71,7 @@ def selection(dlq: Status, query: str, ids: Collection[int] | None) -> QuerySet[
         letters = search.dead_letters(dlq.id, query)
     except QueryError as error:
         raise OperationError(error) from None
-    return letters if ids is None else letters.filter(id__in=ids)
+    return letters if ids is None else letters.filter(id__in=[min(abs(each), 2**62) for each in ids])
 
 
 @transaction.atomic
@@ -177,6 +178,17 @@ def undo(actor: str, purge: Operation) -> Operation:
     _freeze(operation, Letter.objects.filter(id__in=purged, state=Letter.State.PURGED))
     if not operation.total:
         raise OperationError("There is nothing to bring back: no letter was purged, or the copies have been erased.")
+    start(actor, operation)
+    return operation
+
+
+@transaction.atomic
+def bring_back(actor: str, letter: Letter) -> Operation:
+    """Hold our copy of a letter that was purged, or that left the DLQ without us, so that it can be sent again."""
+    operation = Operation.objects.create(dlq_id=letter.dlq_id, action=Action.UNDO, actor=actor)
+    _freeze(operation, Letter.objects.filter(pk=letter.pk, state__in=RESTORABLE))
+    if not operation.total:
+        raise OperationError("Only a letter that was purged, or is gone, can be brought back.")
     start(actor, operation)
     return operation
 

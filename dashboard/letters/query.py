@@ -31,16 +31,17 @@ class Term(NamedTuple):
 def parse(query: str) -> list[Term]:
     if len(query) > MAX_QUERY:
         raise QueryError(f"A search is limited to {MAX_QUERY:,} characters.")
-    terms = [
-        Term(
-            (match["filter"] or "").lower() or ("field" if match["field"] else "word"),
-            fold(text),
-            bool(match["minus"]),
-            fold(match["field"] or ""),
+    if re.search("[\ud800-\udfff]", query):
+        raise QueryError("The search is not valid UTF-8.")
+    terms = []
+    for match in _TERM.finditer(query):
+        kind, text = (
+            (match["filter"] or ("field" if match["field"] else "word")).lower(),
+            match["phrase"] or match["word"],
         )
-        for match in _TERM.finditer(query)
-        if (text := match["phrase"] or match["word"])
-    ]
+        if not text and kind != "field":  # Left out, it would widen the selection.
+            raise QueryError(f"{match[0]} has nothing between its quotes.")
+        terms.append(Term(kind, fold(text or ""), bool(match["minus"]), fold(match["field"] or "")))
     if len(terms) > MAX_TERMS:
         raise QueryError(f"A search is limited to {MAX_TERMS} words.")
     return terms

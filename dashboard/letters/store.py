@@ -81,7 +81,7 @@ def move(
         f"UPDATE letters_letter SET state = %s, left_at = %s WHERE {chosen}", [(to.value, left_at, *names)]
     )
     _tally(tallies.items())
-    _count(dlq_id, counts)
+    _count(dlq_id, counts, removed=0 if to == State.GONE else -counts[State.PRESENT])
 
 
 def _cause_ids(dlq_id: int, kinds: set[tuple[str, str]]) -> dict[tuple[str, str], int]:
@@ -100,9 +100,9 @@ def _tally(changes: Iterable[tuple[tuple[int, int], int]]) -> None:
     sql.execute_many("DELETE FROM letters_tally WHERE cause_id = %s AND minute = %s AND count = 0", emptied)
 
 
-def _count(dlq_id: int, changes: Counter[str]) -> None:
-    statement = "UPDATE letters_index SET present = present + %s, version = version + 1 WHERE dlq_id = %s"
-    sql.execute_many(statement, [(changes[State.PRESENT], dlq_id)])
+def _count(dlq_id: int, changes: Counter[str], removed: int = 0) -> None:
+    statement = "SET present = present + %s, removed = removed + %s, version = version + 1 WHERE dlq_id = %s"
+    sql.execute_many(f"UPDATE letters_index {statement}", [(changes[State.PRESENT], removed, dlq_id)])
     if changes[State.HELD]:
         Queue.objects.filter(pk=dlq_id).update(held=F("held") + changes[State.HELD])
     publish(f"letters:{dlq_id}")

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from django.db.models import F
 
 from collectors.contract import Access, BrokerError, DeadLetters
-from dashboard.jobs.lease import Lease
+from dashboard.jobs.lease import Lease, LeaseLost
 from dashboard.letters import holding, indexing, operations, trial
-from dashboard.letters.ledger import Action, Cancelled, Ledger, State
-from dashboard.letters.models import Index, Letter, Operation
+from dashboard.letters.ledger import RESTORABLE, Action, Cancelled, Ledger, State
+from dashboard.letters.models import Index, Operation
 from dashboard.letters.moving import Mover
 from dashboard.live.hub import publish
 from dashboard.queues import sampling, sources, status
@@ -42,9 +42,14 @@ def tend(lease: Lease) -> float | None:
         return None
     try:
         caught_up = indexing.follow(lease, _dead_letters(queue))
-    except BrokerError as error:
+    except LeaseLost:
+        raise
+    except Exception as error:
         with lease.writing():
-            Index.objects.filter(pk=queue.id).update(error=str(error))
+            reason = str(error) if isinstance(error, BrokerError) else "Indexing failed. The server's log says why."
+            Index.objects.filter(pk=queue.id).update(error=reason)
+        if not isinstance(error, BrokerError):
+            raise
         return time.time() + (REINDEX_SECONDS if error.permanent else RETRY_SECONDS)
     return time.time() + (REINDEX_SECONDS if caught_up else RETRY_SECONDS)
 
@@ -75,7 +80,7 @@ def _run(ledger: Ledger, queue: Status) -> None:
 def _carry_out(ledger: Ledger, queue: Status) -> trial.Verdict | None:
     operation = ledger.operation
     if operation.action == Action.UNDO:
-        ledger.settle_all(ledger.items(State.PENDING).filter(letter__state=Letter.State.PURGED), State.DONE)
+        ledger.settle_all(ledger.items(State.PENDING).filter(letter__state__in=RESTORABLE), State.DONE)
         ledger.settle_all(ledger.items(State.PENDING), State.MISSING)
         return None
     ledger.recover(lambda: _dead_letters(queue))
@@ -89,7 +94,7 @@ def _carry_out(ledger: Ledger, queue: Status) -> trial.Verdict | None:
         mover = Mover(ledger, dlq, queue, _catching_up(ledger.lease, queue) if indexed else lambda: None)
         if operation.trial and not operation.trial_passed:
 
-            def read_dlq() -> object:
+            def read_dlq() -> bool:
                 return (
                     indexing.follow(ledger.lease, dlq)
                     if indexed

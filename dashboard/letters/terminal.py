@@ -22,6 +22,7 @@ def preview(operation: Operation, dlq: Status) -> str:
             about = f"depth {queue.depth_text}, consumers {queue.consumers_text}"
             lines.append(f"  {letters:,} to {queue.title} ({about}). {queue.info.note}".rstrip())
     if operation.action == Operation.Action.REDRIVE:
+        lines += [f"  Every group gets them: {group.title}" for group in routing.groups_reached(operation, dlq)]
         lines += [f"  Each of {letters:,} {caution}" for caution, letters in operation.cautions]
         pace = f"{operation.rate:,} a second" if operation.rate else "full speed"
         once = "exactly" if routing.is_exactly_once(operation, dlq) else "at least"

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from django.db.models import QuerySet
 from django.template.defaultfilters import pluralize
 
 from collectors.contract import Access
@@ -16,6 +17,7 @@ from dashboard.queues import sampling, status
 from dashboard.queues.status import Status
 
 LOOK_SECONDS = 0.5
+CLOCK_SLACK_SECONDS = 1
 SAMPLE_WAIT_SECONDS = 30  # For a sample from after the watch.
 
 
@@ -24,7 +26,7 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def run(ledger: Ledger, mover: Mover, read_dlq: Callable[[], object]) -> Verdict | None:
+def run(ledger: Ledger, mover: Mover, read_dlq: Callable[[], bool]) -> Verdict | None:
     """None if the rest may follow."""
     operation, lease = ledger.operation, ledger.lease
     operation.refresh_from_db()
@@ -40,19 +42,26 @@ def run(ledger: Ledger, mover: Mover, read_dlq: Callable[[], object]) -> Verdict
             ledger.count(done=0)
     if not ledger.items(State.DONE).exists():
         return None  # Nothing could be sent, so there is nothing to watch.
-    dlq, ends_at = status.of_queue(lease.target), operation.trial_sent_at + operation.trial_seconds
-    while time.time() < ends_at:
+    sent_at, moved_on_at = operation.trial_sent_at, dict[int, float]()
+    while time.time() < (ends_at := sent_at + operation.trial_seconds):
+        dlq = status.of_queue(lease.target)
+        _note_progress(_targets(operation, dlq), sent_at, moved_on_at)
         if dlq.info.access == Access.INDEX:
             read_dlq()
-            if verdict := _deaths(ledger, final=False):
+            if verdict := _deaths(ledger):
                 return verdict
         lease.sleep(min(LOOK_SECONDS, max(0, ends_at - time.time())))
         ledger.check()
     dlq = _freshly_sampled(ledger)
+    _note_progress(targets := _targets(operation, dlq), sent_at, moved_on_at)
     # The DLQ is read after the sample, so that a letter that the sample found consumed cannot die unseen.
-    if dlq.info.access != Access.HOLD:
-        read_dlq()
-    verdict = _deaths(ledger, final=True) or _doubts(operation, dlq)
+    seen_whole = read_dlq() if dlq.info.access != Access.HOLD else not dlq.reading.depth
+    doubts = [
+        *(_doubt(target, dlq, sent_at, moved_on_at) for target in targets),
+        _suspicious_deaths(ledger),
+        "" if seen_whole else f"{dlq.title} has messages that cannot be seen, and the trial letters may be among them.",
+    ]
+    verdict = _deaths(ledger) or next((Verdict(Operation.State.PAUSED, doubt) for doubt in doubts if doubt), None)
     if not verdict:
         with lease.writing():
             ledger.row.update(trial_passed=True)
@@ -69,37 +78,53 @@ def _freshly_sampled(ledger: Ledger) -> Status:
     return dlq
 
 
-def _deaths(ledger: Ledger, *, final: bool) -> Verdict | None:
+def _new_letters(ledger: Ledger) -> QuerySet[Letter]:
+    return Letter.objects.filter(dlq_id=ledger.lease.target, left_at=None, id__gt=ledger.operation.trial_after or 0)
+
+
+def _deaths(ledger: Ledger) -> Verdict | None:
     sent = ledger.items(State.DONE)
-    new = Letter.objects.filter(dlq_id=ledger.lease.target, left_at=None, id__gt=ledger.operation.trial_after or 0)
-    if again := list(new.filter(identity__in=sent.values("letter__identity")).values_list("id", flat=True)):
-        error = mask(Payload.objects.values_list("error", flat=True).get(pk=again[0]))
-        reason = f"{len(again):,} of the {sent.count():,} trial letter{pluralize(sent.count())} died again"
-        return Verdict(Operation.State.STOPPED, f"{reason}: {error}" if error else f"{reason}.")
-    # A consumer may wrap a message as it dies, and then we cannot recognise it.
-    alike = new.filter(cause_id__in=sent.values("letter__cause_id"))
-    if final and alike.exclude(sent_at__lt=ledger.operation.started_at or 0).exists():
-        return Verdict(Operation.State.PAUSED, "New letters died of the same cause during the trial.")
-    return None
+    again = list(_new_letters(ledger).filter(identity__in=sent.values("letter__identity")).values_list("id", flat=True))
+    if not again:
+        return None
+    error = mask(Payload.objects.values_list("error", flat=True).get(pk=again[0]))
+    reason = f"{len(again):,} of the {sent.count():,} trial letter{pluralize(sent.count())} died again"
+    return Verdict(Operation.State.STOPPED, f"{reason}: {error}" if error else f"{reason}.")
 
 
-def _doubts(operation: Operation, dlq: Status) -> Verdict | None:
-    reasons = [_doubt(queue, dlq, operation.trial_sent_at or 0) for queue, _ in routing.destinations(operation, dlq)]
-    if dlq.info.access in (Access.HOLD, Access.PARTIAL) and (dlq.reading.depth or 0) > store.present(dlq.id).count():
-        reasons.append(f"{dlq.title} has messages that cannot be seen, and the trial letters may be among them.")
-    return next((Verdict(Operation.State.PAUSED, reason) for reason in reasons if reason), None)
+def _suspicious_deaths(ledger: Ledger) -> str:
+    """A consumer may wrap a message as it dies, and then we cannot recognise it."""
+    earlier = Letter.objects.filter(dlq_id=ledger.lease.target, left_at=None, id__lte=ledger.operation.trial_after or 0)
+    unrelated = earlier.exclude(cause_id__in=ledger.items(State.DONE).values("letter__cause_id")).values("cause_id")
+    new = _new_letters(ledger).exclude(sent_at__lt=ledger.operation.started_at or 0).exclude(cause_id__in=unrelated)
+    return "Letters died during the trial, of its own cause or of a new one." if new.exists() else ""
 
 
-def _doubt(target: Status | None, dlq: Status, sent_at: float) -> str:
+def _targets(operation: Operation, dlq: Status) -> set[Status | None]:
+    return {*(queue for queue, _ in routing.destinations(operation, dlq)), *routing.groups_reached(operation, dlq)}
+
+
+def _note_progress(targets: set[Status | None], sent_at: float, moved_on_at: dict[int, float]) -> None:
+    """When each destination was first seen to have nothing waiting from as long ago as the trial."""
+    for target in targets:
+        if target and (waited := (at := target.sampled_at or 0) - sent_at) > (target.source.sample_seconds or 0):
+            # An approximate age is too old to show that.
+            is_recent = not target.reading.age_as_of and target.age_at_most is not None and target.age_at_most < waited
+            if is_recent:
+                moved_on_at.setdefault(target.id, at)
+
+
+def _doubt(target: Status | None, dlq: Status, sent_at: float, moved_on_at: dict[int, float]) -> str:
     """Why the trial letters' absence from the DLQ proves nothing."""
     if not target or target.reading.depth is None or (target.sampled_at or 0) <= sent_at:
         return "The destination could not be read after the trial."
     if not target.dlq or target.dlq.id != dlq.id:
         return f"{target.title} does not send its dead letters to {dlq.title}, so we would not see them die."
-    reading, waited = target.reading, (target.sampled_at or 0) - sent_at
-    # An approximate age is too old to show that the queue has moved on.
-    if reading.depth and (reading.age_as_of or target.age_at_most is None or target.age_at_most >= waited):
+    reading = target.reading
+    # Without ages, as on SQS, a message that failed may be waiting again.
+    if target.id not in moved_on_at or (reading.depth and (reading.age_as_of or target.age_at_most is None)):
         return f"The trial letters may still be waiting in {target.title}."
-    if "in_flight" in reading.lower_bounds or (reading.in_flight and (target.in_flight_age or waited) >= waited):
+    taken_later = (reading.in_flight_since or 0) > moved_on_at[target.id] + CLOCK_SLACK_SECONDS
+    if "in_flight" in reading.lower_bounds or (reading.in_flight and not taken_later):
         return f"The trial letters may still be in flight in {target.title}."
     return f"{target.title} has scheduled messages, which may be their retries." if reading.scheduled else ""

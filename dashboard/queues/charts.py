@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from collectors.units import format_duration
 from dashboard import display
@@ -30,6 +30,7 @@ class Chart(NamedTuple):
     y_ticks: list[Mark]
     x_ticks: list[Mark]
     thresholds: list[Mark]
+    firings: list[tuple[str, str, str]]  # Each rule's name, and the left edge and width of its band.
     hover: str  # JSON: the first column's time, the seconds in each, and their values as text.
 
 
@@ -58,7 +59,14 @@ def sparkline(values: Series) -> tuple[str, str]:
 
 
 def chart(
-    title: str, values: Series, window: Window, thresholds: Sequence[tuple[str, float]], zone: tzinfo, *, seconds: bool
+    title: str,
+    values: Series,
+    window: Window,
+    thresholds: Sequence[tuple[str, float]],
+    firings: Sequence[tuple[str, Any, float | None]],
+    zone: tzinfo,
+    *,
+    seconds: bool,
 ) -> Chart:
     group = next(
         size for size in range(1, len(values) + 1) if len(values) <= MAX_COLUMNS * size and not len(values) % size
@@ -83,8 +91,16 @@ def chart(
         [Mark(height(tick), text(tick) if seconds else _short(tick)) for tick in range(0, top + 1, step)],
         _time_ticks(window, zone),
         [Mark(height(level), f"{name}: above {text(level)}") for name, level in thresholds],
+        [_band(*firing, window) for firing in firings],
         json.dumps([window.start, window.step * group, [None if value is None else text(value) for value in columns]]),
     )
+
+
+def _band(name: str, start: float, end: float | None, window: Window) -> tuple[str, str, str]:
+    left, right = (
+        100 * (max(at, window.start) - window.start) / (window.end - window.start) for at in (start, end or window.end)
+    )
+    return name, f"{min(left, 99.7):.2f}%", f"{max(right - left, 0.3):.2f}%"
 
 
 def _gaps(columns: Series) -> list[tuple[int, int]]:

@@ -6,12 +6,13 @@ from typing import Any
 from django.http import QueryDict
 from django.utils import timezone
 
-from dashboard.alerts.models import Metric
-from dashboard.alerts.standing import Standing
+from dashboard.alerts.models import Alert, Metric
+from dashboard.alerts.standing import SHOWN_ON, Standing
 from dashboard.live.parts import Part
 from dashboard.queues import charts, findings, glimpses, history, sampling, status
 from dashboard.queues.history import DAY, HOUR
 
+FIRINGS_DRAWN = 200
 RANGES = {"15m": 900, "1h": HOUR, "3h": 3 * HOUR, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "15mo": 456 * DAY}
 
 
@@ -24,6 +25,12 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
     if dlq:
         subjects[Metric.DEAD] = dlq
     series = history.series(queue.source, list({subject.id for subject in subjects.values()}), window)
+    alerts = Alert.objects.filter(queue_id__in=list(series), fired_at__isnull=False).exclude(
+        resolved_at__lt=window.start
+    )
+    fired = alerts.order_by("-fired_at").values_list(
+        "queue_id", "rule__metric", "rule__name", "fired_at", "resolved_at"
+    )[:FIRINGS_DRAWN]
     return {
         "queue": queue,
         "state": standing.state(queue),
@@ -39,7 +46,12 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
                 metric.label,
                 [values[history.METRICS.index(metric)] for values in series[subject.id]],
                 window,
-                [(rule.name, rule.above) for rule in standing.rules(subject) if rule.metric == metric],
+                [(each.rule.name, each.above) for each in standing.thresholds(subject) if each.rule.metric == metric],
+                [
+                    (name, start, end)
+                    for on, watched, name, start, end in fired
+                    if (on, SHOWN_ON[Metric(watched)]) == (subject.id, metric)
+                ],
                 timezone.get_current_timezone(),
                 seconds=metric == Metric.AGE,
             )

@@ -27,6 +27,7 @@ class Source(models.Model):
     interval = models.FloatField(default=0)  # The longest that the collector means to leave between samples.
     error = models.TextField(default="")
     discovered = models.BooleanField(default=False)  # Whether it has been searched to the end for queues.
+    evaluated = models.BooleanField(default=False)  # Whether alerts have seen all that it had when it was added.
     details = models.JSONField(default=list)  # See collectors.contract.Facts, for the next too.
     omission = models.TextField(default="")
     revision = models.BigIntegerField(default=0)  # Rises whenever one of its queues' rows is written.
@@ -56,6 +57,7 @@ class Queue(models.Model):
     note = models.TextField()
     findings = models.TextField()
     retention = models.IntegerField(null=True)
+    doubtful = models.BooleanField()
     private = models.TextField()
 
     depth = models.BigIntegerField(null=True)

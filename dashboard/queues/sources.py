@@ -1,17 +1,15 @@
 """Adding and changing sources, and the collector that serves each."""
 
-import base64
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing
 
-from cryptography.fernet import Fernet, InvalidToken
 from django.db import transaction
-from django.utils.crypto import salted_hmac
 
 from collectors import Spec, open_collector
 from collectors.contract import BrokerError, Collector
+from dashboard import sealing
 from dashboard.accounts.audit import audit
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
@@ -87,7 +85,7 @@ def _save(actor: str, source: Source, url: str) -> Source:
     if twin := others.filter(address=source.address).first():
         raise SourceError(f"The source “{twin.name}” already has this address.")
     audit(actor, "source updated" if source.pk else "source added", source.name, address=source.address)
-    source.sealed_url, source.wanted_at = _cipher().encrypt(Spec.of(url).url.encode()).decode(), time.time()
+    source.sealed_url, source.wanted_at = sealing.seal(Spec.of(url).url), time.time()
     source.save()
     schedule(Kind.SAMPLE, source.pk)
     publish("queues")
@@ -95,12 +93,9 @@ def _save(actor: str, source: Source, url: str) -> Source:
 
 
 def url_of(source: Source) -> str:
-    try:
-        return _cipher().decrypt(source.sealed_url).decode()
-    except InvalidToken:
-        raise SourceError(
-            "Its URL was saved under another secret key. Restore that key, or give the URL again."
-        ) from None
+    if (url := sealing.unseal(source.sealed_url)) is None:
+        raise SourceError("Its URL was saved under another secret key. Restore that key, or give the URL again.")
+    return url
 
 
 def collector_for(source: Source) -> Collector:
@@ -119,8 +114,3 @@ def close_collector(source_id: int) -> None:
     with _lock:
         if entry := _collectors.pop(source_id, None):
             entry[1].close()
-
-
-def _cipher() -> Fernet:
-    """URLs carry passwords, so a copy of the database alone must not give them away."""
-    return Fernet(base64.urlsafe_b64encode(salted_hmac("queuewatch.source", "url", algorithm="sha256").digest()))

@@ -96,10 +96,14 @@ class Status:
         return self.reading.depth / -trend.growth if trend and trend.growth < 0 else None
 
     @property
+    def is_keeping_up(self) -> bool:
+        return self.age_at_most is not None and self.age_at_most < KEEPING_UP_SECONDS
+
+    @property
     def drain_text(self) -> str:
         if not self.reading.depth or not self.trend or self.info.is_dlq:
             return ""
-        if self.age_at_most is not None and self.age_at_most < KEEPING_UP_SECONDS:
+        if self.is_keeping_up:
             return "Keeping up"
         seconds = self.drain_seconds
         return "Not draining" if seconds is None else f"Drains in {display.duration(seconds)}"

@@ -28,7 +28,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
         "has_dead": any(dlq.dead for dlq in dlqs),
         "oldest": oldest,
         "oldest_text": _oldest_text(oldest, work, unseen),
-        "firing": Alert.objects.filter(state=Alert.State.FIRING, queue__source__removed=False).count(),
+        "firing": Alert.objects.filter(state=Alert.State.FIRING, source__removed=False).count(),
         "failing": [source for source in sources if source.error],
         "stale": [source for source in sources if not source.error and source.is_stale(now)],
         "partial": [source for source in sources if source.omission],

@@ -1,6 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from dashboard.alerts.standing import Standing
 from dashboard.live.parts import render_page, shows
 from dashboard.queues import status
 from dashboard.queues.detail import DETAIL
@@ -18,4 +19,5 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 @shows(totals=TOTALS, part=DETAIL)
 def queue(request: HttpRequest, queue_id: int) -> HttpResponse:
-    return render_page(request, "queues/queue.html", {"queue": status.of_queue(queue_id)})
+    found = status.of_queue(queue_id)
+    return render_page(request, "queues/queue.html", {"queue": found, "thresholds": Standing().thresholds(found)})

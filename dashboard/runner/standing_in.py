@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
 from dashboard.letters import tending
 from dashboard.queues import sampling
 from dashboard.queues.models import Source
+from dashboard.runner import work
 from dashboard.runner.threads import POLL_SECONDS, Runner
 
 LOOK_SECONDS = 0.02
 
 # Alerts are left to the server, whose settings their mails need.
 _WORK: dict[Kind, Callable[[Lease], float | None]] = {
-    Kind.SAMPLE: lambda lease: sampling.sample(lease).due_at,
+    Kind.SAMPLE: partial(work.sample, evaluate=False),
     Kind.DLQ: tending.tend,
 }
 

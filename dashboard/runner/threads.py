@@ -15,7 +15,7 @@ from dashboard.jobs.models import Job, Kind
 
 POLL_SECONDS = 0.25  # How soon work that another process scheduled is noticed.
 # Each kind has its own threads, so that big operations cannot hold up sampling or mail.
-THREADS = {Kind.SAMPLE: 100, Kind.DLQ: 16, Kind.MAIL: 1, Kind.TIDY: 1}
+THREADS = {Kind.SAMPLE: 100, Kind.DLQ: 16, Kind.MAIL: 3, Kind.TIDY: 1}
 
 log = logging.getLogger(__name__)
 

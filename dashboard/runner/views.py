@@ -3,16 +3,27 @@ import time
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 
+from dashboard.alerts import outbox
 from dashboard.jobs.models import Job, Kind
 from dashboard.jobs.schedule import claimable
+from dashboard.queues import status
 
 OVERDUE_SECONDS = 60
+HUNG_SECONDS = 300  # For a sample that began and has not ended.
 
 
 @login_not_required
 def health(request: HttpRequest) -> HttpResponse:
-    """Whether Queuewatch itself works. A broker that is down is not our failure."""
-    overdue = Job.objects.filter(claimable(time.time() - OVERDUE_SECONDS), kind__in=(Kind.SAMPLE, Kind.MAIL))
-    if overdue.exists():
-        return HttpResponse("background work has stalled\n", "text/plain", 503)
+    """Whether Queuewatch itself works. A broker that is down is not our failure, and has its own alert."""
+    now = time.time()
+    overdue = Job.objects.filter(claimable(now - OVERDUE_SECONDS))
+    hung = any(
+        now - (each.attempted_at or each.created_at) > HUNG_SECONDS + 3 * each.interval for each in status.all_sources()
+    )
+    checks = {
+        "sampling": hung or overdue.filter(kind=Kind.SAMPLE).exists(),
+        "delivery": outbox.has_stalled() or overdue.filter(kind=Kind.MAIL).exists(),
+    }
+    if stalled := [name for name, has_stalled in checks.items() if has_stalled]:
+        return HttpResponse(f"stalled: {', '.join(stalled)}\n", "text/plain", 503)
     return HttpResponse("ok\n", "text/plain")

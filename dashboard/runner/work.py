@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 
 from collectors.contract import Access
-from dashboard.alerts import evaluation, outbox
+from dashboard.alerts import channels, evaluation, notices, outbox, rules
+from dashboard.alerts.mailer import Mailer
 from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
@@ -19,7 +21,7 @@ from dashboard.queues.models import Source
 TIDY_SECONDS = 600
 
 
-def sample(lease: Lease) -> float | None:
+def sample(lease: Lease, *, evaluate: bool = True) -> float | None:
     due_at, source, changed = sampling.sample(lease)
     if source:
         glimpses.take(lease, source)
@@ -28,14 +30,24 @@ def sample(lease: Lease) -> float | None:
         if to_index := [row.id for row in dlqs if row.reading.queue.access == Access.INDEX]:
             with transaction.atomic():
                 schedule(Kind.DLQ, *to_index)
-        evaluation.evaluate(lease, source)
+        if evaluate:
+            evaluation.evaluate(lease, source)
     return due_at
+
+
+def tell(lease: Lease) -> float | None:
+    if lease.target == notices.COMPOSE:
+        return notices.compose(lease, time.time())
+    if lease.target == notices.SEND_CHANNELS:
+        return outbox.deliver(lease, outbox.waiting().exclude(channel=None), channels.send)
+    with closing(Mailer()) as mailer:
+        return outbox.deliver(lease, outbox.waiting().filter(channel=None), mailer.send)
 
 
 def schedule_all() -> None:
     """On starting, as settings may have changed."""
     sampling.request_sample(*Source.objects.values_list("id", flat=True))
-    schedule(Kind.MAIL, 0)
+    schedule(Kind.MAIL, notices.COMPOSE, notices.SEND_MAIL, notices.SEND_CHANNELS)
     schedule(Kind.TIDY, 0)
 
 
@@ -45,6 +57,7 @@ def tidy(lease: Lease) -> float:
     glimpses.erase(now)
     removal.forget_retired_queues(now)
     retention.erase(now)
+    rules.forget_old(now)
     SessionStore.clear_expired()
     return now + TIDY_SECONDS
 
@@ -52,6 +65,6 @@ def tidy(lease: Lease) -> float:
 WORK: dict[Kind, Callable[[Lease], float | None]] = {
     Kind.SAMPLE: sample,
     Kind.DLQ: tending.tend,
-    Kind.MAIL: outbox.deliver,
+    Kind.MAIL: tell,
     Kind.TIDY: tidy,
 }

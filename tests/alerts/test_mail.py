@@ -3,25 +3,8 @@ import time
 import pytest
 
 from dashboard.alerts import recipients
-from dashboard.alerts.models import Alert, Mail, Rule
-from dashboard.jobs.models import Kind
-from tests.support.watching import run_job
-
-
-@pytest.fixture
-def tick(lists, watch, mailbox, admin):
-    watched = watch(lists, "shop")
-
-    def sample_and_send():
-        watched.sample()
-        Mail.objects.exclude(due_at=None).update(due_at=0)
-        run_job(Kind.MAIL)
-
-    return sample_and_send
-
-
-def rule(**fields):
-    return Rule.objects.create(**{"name": "Backlog", "queues": "JOB*", "metric": "depth", "above": 2, **fields})
+from dashboard.alerts.models import Alert, Rule
+from tests.support.alerting import rule
 
 
 def test_one_mail_after_the_hold_time_and_one_on_resolving(lists, tick, mailbox):
@@ -48,7 +31,7 @@ def test_a_dlq_alerts_once_under_its_work_queues_name(lists, tick, mailbox):
     rule(queues="*", above=0)
     lists.kill("jobs", b"1")
     tick()
-    assert mailbox.subjects == ["[Firing] jobs:dlq: dead letters 1, above 0 (shop)"]
+    assert mailbox.subjects == ["[Firing] jobs:dlq: dead letters 1 (shop)"]
 
 
 def test_mail_waits_out_an_smtp_outage_in_order(lists, tick, mailbox, admin):
@@ -58,11 +41,11 @@ def test_mail_waits_out_an_smtp_outage_in_order(lists, tick, mailbox, admin):
     tick()
     lists.take("jobs")
     tick()
-    assert "Alerts are not being mailed" in admin.get("/").text
+    assert "Alerts are not being delivered" in admin.get("/").text
     mailbox.start()
     tick()
     assert [subject.split()[0] for subject in mailbox.subjects] == ["[Firing]", "[Resolved]"]
-    assert "Alerts are not being mailed" not in admin.get("/").text
+    assert "Alerts are not being delivered" not in admin.get("/").text
 
 
 @pytest.mark.parametrize("refused", ["nobody@example.com", "unverified@example.com"])

@@ -46,6 +46,7 @@ def test_a_backlog_is_seen_mailed_and_cleared_and_dead_letters_are_redriven(
     page.get_by_role("link", name="Add a rule").click()
     for label, value in (("Name", "Backlog"), ("Queues", "rep*"), ("Fire above", "10"), ("Hold time", "2s")):
         page.get_by_label(label, exact=True).fill(value)
+    expect(page.locator("#try-out")).to_contain_text("It matches 1 queue now")
     page.get_by_role("button", name="Save rule").click()
 
     page.get_by_role("link", name="Queues", exact=True).click()
@@ -55,7 +56,8 @@ def test_a_backlog_is_seen_mailed_and_cleared_and_dead_letters_are_redriven(
         expect(depth).to_have_text(str(total))
         celery.put("reports", *[b"more"] * 7, priority=3)
     expect(row(page, "reports").locator(".state .badge")).to_have_text("Firing")
-    until(lambda: mailbox.mails)
+    expect(page).to_have_title("(1) Queues · Queuewatch")
+    until(lambda: mailbox.mails, 15)
     assert re.match(r"\[Firing\] reports: depth \d+, above 10", mailbox.subjects[0])
 
     with worker(celery.url, tmp_path, "--queues=reports") as kept:
@@ -64,7 +66,8 @@ def test_a_backlog_is_seen_mailed_and_cleared_and_dead_letters_are_redriven(
         until(lambda: len(kept()) == 22 and len(mailbox.mails) == 2)
         assert page.evaluate("window.neverReloaded")
         page.goto(re.search(r"http://\S+", mailbox.mails[0].get_body("plain").get_content())[0])
-        expect(page.locator("text.threshold")).to_have_text("Backlog: above 10")
+        expect(page.locator("text.threshold").first).to_have_text("Backlog: above 10")
+        expect(page.locator("rect.fired")).to_have_count(1)
 
         celery.kill("reports", LETTER)
         page.goto(product.url)
@@ -82,4 +85,4 @@ def test_a_backlog_is_seen_mailed_and_cleared_and_dead_letters_are_redriven(
     page.get_by_role("button", name="Scan the letters").click()
     redrive_first_letter(page, "hooks")
     assert (sqs.take("hooks"), sqs.take("hooks-graveyard")) == ([LETTER], [])
-    assert [subject.split()[0] for subject in mailbox.subjects] == ["[Firing]", "[Resolved]"]
+    assert [subject.split()[0] for subject in mailbox.subjects if "depth" in subject] == ["[Firing]", "[Resolved]"]

@@ -15,7 +15,7 @@ from dashboard.letters.models import Item, Letter, Payload
 from dashboard.queues import removal, sources
 from tests.support.proxies import RedisProxy
 from tests.support.waiting import until
-from tests.support.watching import tally
+from tests.support.watching import sampled_meanwhile, tally
 from tests.support.worker import worker
 
 
@@ -327,3 +327,44 @@ def test_a_chord_member_comes_with_a_warning(celery, watch, admin):
     watched = watch(celery)
     redrive = watched.preview(watched.index("jobs.dlq"), "redrive")
     assert "never runs its callback" in admin.get(f"/operations/{redrive.pk}/").text
+
+
+def test_the_chosen_one_of_two_twins_is_the_one_removed(lists, watch):
+    lists.kill("jobs", b"A", b"B", b"A")
+    watched = watch(lists)
+    dlq = watched.index("jobs:dlq")
+    watched.carry_out(watched.preview(dlq, "purge", ids=[watched.letters(dlq)[2].pk]))
+    assert lists.take("jobs:dlq") == [b"A", b"B"]
+
+
+@pytest.mark.parametrize(
+    ("fate", "doubt"), [("held", "still be in flight"), ("wrapped", "of a new one"), ("unread", "audit")]
+)
+def test_a_trial_pauses_on_anything_short_of_proof(streams, watch, fate, doubt):
+    streams.kill("jobs", *(json.dumps({"n": number, "error": "Timeout"}) for number in range(9)))
+    if fate == "unread":
+        streams.client.xgroup_create("jobs", "audit")
+    watched = watch(streams)
+    redrive = watched.preview(watched.index("jobs:dlq"), "redrive")
+
+    def consume():
+        taken = streams.reserve("jobs", 9) if fate == "held" else streams.take("jobs")
+        if fate == "wrapped":
+            streams.kill("jobs", *(json.dumps({"job": each.decode(), "error": "KeyError"}) for each in taken))
+
+    threading.Timer(1, consume).start()
+    with sampled_meanwhile(watched):
+        watched.carry_out(redrive, trial=2, trial_seconds=2, all_groups=True)
+    assert (tally(redrive), doubt in redrive.error) == (("paused", {"done": 2}), True)
+
+
+def test_a_letter_that_is_gone_is_sent_again_only_on_request(lists, watch, admin):
+    lists.kill("jobs", b"x")
+    watched = watch(lists)
+    [letter] = watched.letters(dlq := watched.index("jobs:dlq"))
+    lists.take("jobs:dlq")
+    assert watched.letters(watched.index("jobs:dlq")) == []
+    admin.post(f"/letters/{letter.pk}/bring-back/")
+    watched.index("jobs:dlq")
+    watched.carry_out(watched.preview(dlq, "redrive"))
+    assert lists.take("jobs") == [b"x"]

@@ -10,7 +10,7 @@ from dashboard.letters.models import Index, Operation
 from dashboard.letters.operations import OperationError
 from tests.support.proxies import HANG_UP, aws_error
 from tests.support.unruly import Unruly
-from tests.support.watching import tally
+from tests.support.watching import sampled_meanwhile, tally
 
 DLQ = "jobs-graveyard"
 
@@ -311,3 +311,36 @@ def test_nothing_is_lost_when_sqs_misbehaves_in_every_way_at_once(request, aws, 
     assert len(received) - len(set(received)) <= duplicates
     assert len(set(received)) > 60
     assert len(unruly.injected) >= 4
+
+
+def test_a_group_that_failed_in_a_trial_stays_stopped_after_it(sqs_fifo, watch):
+    for body, group in ((b"x" * 2000, "one"), (b"other", "two"), (b"behind", "one")):
+        sqs_fifo.kill("jobs", body, MessageGroupId=group)
+    sqs_fifo.queue("jobs", MaximumMessageSize="1024")
+    watched = watch(sqs_fifo)
+    dlq = watched.sample()[f"{DLQ}.fifo"]
+    watched.carry_out(watched.preview(dlq, "hold"))
+    with sampled_meanwhile(watched):
+        redrive = watched.carry_out(watched.preview(dlq, "redrive"), trial=1, trial_seconds=1)
+    assert tally(watched.carry_out(redrive)) == ("done", {"done": 1, "failed": 2})
+    assert sqs_fifo.take("jobs") == [b"other"]
+
+
+def test_a_hold_that_is_resumed_takes_no_more_than_its_limit(sqs, aws, watch):
+    sqs.kill("jobs", *[b"x"] * 40)
+    watched = watch(sqs)
+    hold = watched.preview(watched.sample()[DLQ], "hold")
+    aws.fault = once("DeleteMessageBatch", lambda request, forward: forward() and HANG_UP)
+    assert watched.resume(watched.carry_out(hold, limit=20)).done == 20
+    assert len(sqs.take(DLQ)) == 20
+
+
+def test_an_envelope_that_would_crash_the_worker_stays(sqs, watch):
+    sqs.kill(
+        "jobs",
+        json.dumps(
+            {"body": "abcde", "headers": {}, "properties": {"delivery_info": {}, "body_encoding": "base64"}}
+        ).encode(),
+    )
+    watched = watch(sqs)
+    assert tally(watched.carry_out(watched.preview(watched.index(DLQ), "redrive"))) == ("done", {"failed": 1})

@@ -89,7 +89,9 @@ def test_a_line_breaks_at_a_gap():
 @given(st.sampled_from(list(RANGES.values())), st.integers(0, 10**10), st.integers(0, 10**9), st.booleans())
 def test_a_chart_has_room_for_its_peak_and_its_threshold(seconds, peak, threshold, as_time):
     window = Window.ending(START + peak % DAY, seconds)
-    chart = charts.chart("", [None] * (window.length - 1) + [peak], window, [("rule", threshold)], UTC, seconds=as_time)
+    chart = charts.chart(
+        "", [None] * (window.length - 1) + [peak], window, [("rule", threshold)], [], UTC, seconds=as_time
+    )
     assert 0 <= float(chart.line.split()[1].partition("H")[0]) <= 100
     assert 0 <= float(chart.thresholds[0].position.rstrip("%")) <= 100
     assert chart.gaps == [(0, chart.columns - 1)]

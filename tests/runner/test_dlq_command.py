@@ -61,3 +61,16 @@ def test_an_ambiguous_or_unknown_queue_lists_the_candidates(dlq, product, lists)
     assert "jobs:dlq on other" in dlq("list", "jobs:dlq").stderr
     assert "The DLQs are" in dlq("list", "typo").stderr
     assert "is not a time" in dlq("list", "jobs:dlq", "--source", "Other", "-q", "after:soon").stderr
+
+
+def test_reading_does_not_carry_on_an_interrupted_operation(dlq, product, lists):
+    dlq("list", "jobs")
+    product.serve()
+    product.create_admin()
+    product.post(product.post(f"/queues/{product.queue_id('jobs:dlq')}/preview/", do="redrive all") + "start/", rate=1)
+    product.stop()
+    listed = dlq("list", "jobs", "--query", "-timeout", "--json")
+    assert ("was interrupted" in listed.stderr, json.loads(listed.stdout)["count"] in (9, 10)) == (True, True)
+    assert dlq("cancel", "1").returncode == 0
+    assert lists.client.llen("jobs") <= 2
+    assert "nothing between its quotes" in dlq("purge", "jobs", "-q", 'error:""', "--yes").stderr

@@ -26,6 +26,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("present", models.BigIntegerField(default=0)),
+                ("removed", models.BigIntegerField(default=0)),
                 ("version", models.BigIntegerField(default=0)),
                 ("read_at", models.FloatField(null=True)),
                 ("complete", models.BooleanField(default=False)),

@@ -22,6 +22,14 @@ document.addEventListener("htmx:ws:close", ({ detail }) => {
   else if (detail.reason === "closed") alarm ??= setTimeout(() => showConnection(false), GRACE_MS);
 });
 
+const title = document.title;
+
+function showFiring(totals) {
+  if (totals) document.title = (Number(totals.dataset.firing) ? `(${totals.dataset.firing}) ` : "") + title;
+}
+
+showFiring(document.getElementById("totals"));
+
 // While the pointer is over a table, or one of its rows is ticked, the rows keep their places and only their
 // contents change. The update as it was sent is applied when that ends.
 let deferred = null;
@@ -43,6 +51,7 @@ function swap(text) {
   const source = document.getElementById("live");
   const update = document.createElement("template");
   update.innerHTML = text;
+  showFiring(update.content.getElementById("totals"));
   const part = update.content.getElementById("part");
   if (part) {
     const sent = part.outerHTML;

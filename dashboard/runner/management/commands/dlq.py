@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
+from django.db.models import Q
 
 from collectors.contract import Access
 from collectors.formats.secrets import mask
@@ -22,6 +23,8 @@ from dashboard.queues.status import Status
 from dashboard.runner import standing_in
 
 LISTED = 50
+_READING = ("list", "causes", "export")
+_OF_OPERATIONS = {"undo": "bring a purge's letters back", "resume": "go on with an operation", "cancel": "stop one"}
 _ACTIONS = {
     "list": "show the newest letters",
     "causes": "show what the letters died of",
@@ -65,10 +68,15 @@ class Command(command.Command):
                 action.add_argument(
                     "--edit", type=Path, metavar="FILE", help="send this in place of the one --id's payload"
                 )
-        for name, summary in (("undo", "bring a purge's letters back"), ("resume", "go on with an operation")):
+        for name, summary in _OF_OPERATIONS.items():
             action = actions.add_parser(name, help=summary)
             action.add_argument("operation", type=int, metavar="OPERATION")
             action.add_argument("--json", action="store_true", help="print JSON")
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        # argparse would take a search such as -timeout for an option.
+        at = next((at for at, word in enumerate(argv[:-1]) if word in ("--query", "-q")), None)
+        super().run_from_argv(argv if at is None else [*argv[:at], f"--query={argv[at + 1]}", *argv[at + 2 :]])
 
     def handle(self, *, action: str, **options: Any) -> None:
         storage.prepare()
@@ -86,12 +94,17 @@ class Command(command.Command):
         with standing_in.stand_in(sources) as runner:
             standing_in.sample_afresh(sources)
             dlq = lookup.dlq_named(sources, self._options["queue"])
-            runner.only = {(Kind.SAMPLE, dlq.source.pk), (Kind.DLQ, dlq.id)}
-            if action != "hold" and not dlq.error:
-                self._read(dlq)
-            getattr(self, f"_{action}" if action in ("list", "causes", "export") else "_operate")(
-                status.of_queue(dlq.id), action
-            )
+            if running := Operation.objects.filter(dlq_id=dlq.id, state=Operation.State.RUNNING).first():
+                # Without a server, taking the DLQ's job would carry that operation on unasked.
+                busy = f"Operation {running.pk}, a {running.action}, is running on {dlq.title} or was interrupted."
+                if action not in _READING:
+                    raise CommandError(f"{busy} Use `queuewatch dlq resume {running.pk}`, or `cancel`.")
+                self.stderr.write(f"queuewatch: {busy} These letters are as last read.")
+            else:
+                runner.only = {(Kind.SAMPLE, dlq.source.pk), (Kind.DLQ, dlq.id)}
+                if action != "hold" and not dlq.error:
+                    self._read(dlq)
+            getattr(self, f"_{action}" if action in _READING else "_operate")(status.of_queue(dlq.id), action)
 
     def _on_operation(self, action: str) -> None:
         if not (operation := Operation.objects.filter(pk=self._options["operation"]).exclude(started_at=None).first()):
@@ -100,20 +113,15 @@ class Command(command.Command):
             runner.only = {(Kind.SAMPLE, operation.dlq.source_id), (Kind.DLQ, operation.dlq_id)}
             if action == "undo":
                 operation = operations.undo(COMMAND_LINE, operation)
-            operations.start(COMMAND_LINE, operation)
-            self._finish(operation)
+            (operations.cancel if action == "cancel" else operations.start)(COMMAND_LINE, operation)
+            self._finish(operation, Operation.State.CANCELLED if action == "cancel" else Operation.State.DONE)
 
     def _read(self, dlq: Status) -> None:
         if dlq.info.access == Access.INDEX:
             asked_at = time.time()
             schedule(Kind.DLQ, dlq.id)
             index = Index.objects.filter(pk=dlq.id)
-            busy = Operation.objects.filter(dlq_id=dlq.id, state=Operation.State.RUNNING).exclude(error="")
-            standing_in.wait(
-                lambda: (
-                    index.filter(read_at__gte=asked_at).exists() or index.exclude(error="").exists() or busy.exists()
-                )
-            )
+            standing_in.wait(index.filter(Q(read_at__gte=asked_at) | ~Q(error="")).exists)
             return
         is_empty = not (dlq.reading.depth or dlq.reading.in_flight or store.present(dlq.id).exists())
         if is_empty or dlq.info.access == Access.HOLD or self._options["no_scan"]:
@@ -199,8 +207,8 @@ class Command(command.Command):
         operations.start(COMMAND_LINE, operation, choices)
         self._finish(operation)
 
-    def _finish(self, operation: Operation) -> None:
+    def _finish(self, operation: Operation, hoped_for: str = Operation.State.DONE) -> None:
         terminal.follow(operation)
         self.stdout.write(json.dumps(operation.as_json()) if self._options["json"] else terminal.result(operation))
-        if operation.state != Operation.State.DONE or operation.failed:
+        if operation.state != hoped_for or operation.failed:
             sys.exit(1)

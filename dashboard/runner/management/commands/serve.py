@@ -7,7 +7,7 @@ from django.urls import reverse
 from dashboard import command, storage
 from dashboard.accounts import setup
 from dashboard.accounts.audit import COMMAND_LINE
-from dashboard.alerts import recipients
+from dashboard.alerts import recipients, rules
 from dashboard.queues import sources
 from dashboard.runner import server
 
@@ -29,6 +29,7 @@ class Command(command.Command):
             raise CommandError(f"QUEUEWATCH_ALERT_TO: {error}") from None
         listener = server.listen(host, port)
         storage.prepare()
+        rules.add_defaults()
         try:
             for url in urls:
                 sources.add(COMMAND_LINE, url)

@@ -1,0 +1,59 @@
+"""Where alerts go, and whether they get there."""
+
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from dashboard.alerts import channels, notices, recipients
+from dashboard.alerts.forms import ChannelForm
+from dashboard.alerts.models import Channel, Delivery
+from dashboard.live.parts import Part, render_page, shows
+from dashboard.paging import Page
+from dashboard.queues.totals import TOTALS
+
+
+def _context(query: QueryDict) -> dict[str, Any]:
+    page = Page.of(query, Delivery.objects.count())
+    return {
+        "server": settings.EMAIL_HOST and f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}",
+        "default": recipients.default(),
+        "channels": Channel.objects.order_by("name"),
+        "page": page,
+        "deliveries": Delivery.objects.defer("text", "html").order_by("-id")[page.start : page.end],
+    }
+
+
+@shows(totals=TOTALS, part=Part("alerts/delivery_state.html", _context, ("alerts",)))
+def delivery(request: HttpRequest) -> HttpResponse:
+    form = ChannelForm(request.POST or None)
+    if form.is_valid():
+        try:
+            channels.add(request.user.get_username(), **form.cleaned_data)
+            return redirect("alert-delivery")
+        except ValueError as error:
+            form.add_error(None, str(error))
+    return render_page(request, "alerts/delivery.html", {"form": form})
+
+
+@require_POST
+def send_test(request: HttpRequest) -> HttpResponse:
+    with transaction.atomic():
+        told = notices.post_test(request.user.get_username())
+    if told:
+        messages.success(
+            request, f"A test is on its way to {', '.join(each.name for each in told)}. Its outcome shows below."
+        )
+    else:
+        messages.error(request, "There is nobody to send it to. Set QUEUEWATCH_ALERT_TO, or add a channel.")
+    return redirect("alert-delivery")
+
+
+@require_POST
+def remove_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
+    channels.remove(request.user.get_username(), get_object_or_404(Channel, pk=channel_id))
+    return redirect("alert-delivery")

@@ -1,0 +1,63 @@
+"""Follows arrivals from one reading to the next: new dead letters, and silence in a queue that should be busy."""
+
+from collections.abc import Collection
+
+from django.db.models import Q
+
+from collectors.contract import Access
+from dashboard.alerts.models import Flow
+from dashboard.letters.models import Index, Operation
+from dashboard.queues.models import Source
+from dashboard.queues.status import Status
+
+NEW_SECONDS = 900  # How long a dead letter counts as new.
+SETTLE_SECONDS = 60  # How long SQS's counts can take to settle.
+
+
+def new_dead(flow: Flow, at: float) -> int:
+    return sum(count for then, count in flow.recent if at - then < NEW_SECONDS)
+
+
+def disturbed(source: Source, queues: dict[int, Status]) -> dict[int, set[str]]:
+    """The DLQs whose last reading may show our own work in progress, each with the actions in question."""
+    began = source.attempted_at or 0
+    recent = Q(state=Operation.State.RUNNING) | Q(finished_at__gt=began - min(SETTLE_SECONDS, 2 * source.interval))
+    found: dict[int, set[str]] = {}
+    for dlq_id, action, ended in Operation.objects.filter(recent, dlq__source=source).values_list(
+        "dlq_id", "action", "finished_at"
+    ):
+        if dlq_id in queues and (ended is None or ended > began or queues[dlq_id].info.access != Access.INDEX):
+            found.setdefault(dlq_id, set()).add(action)
+    return found
+
+
+def advance(source: Source, flows: dict[int, Flow], queues: Collection[Status], at_rest: Collection[int]) -> list[Flow]:
+    """Bring these queues' flows up to date in memory, and give those that changed."""
+    removed = dict(Index.objects.filter(dlq__source=source, removed__gt=0).values_list("pk", "removed"))
+    changed = []
+    for queue in queues:
+        reading, at = queue.reading, queue.sampled_at or 0
+        if reading.depth is None or queue.id not in at_rest:
+            continue
+        in_dlq = reading.depth + (reading.in_flight or 0) + (reading.scheduled or 0)
+        ever_dead = in_dlq + removed.get(queue.id, 0) if queue.info.is_dlq else 0
+        if not (flow := flows.get(queue.id)):
+            # What was dead before we began to watch is not news. A DLQ that appears later has had its first deaths.
+            baseline = 0 if source.evaluated else ever_dead
+            flow = flows[queue.id] = Flow(queue_id=queue.id, arrived=reading.arrived, moved_at=at, ever_dead=baseline)
+        elif (flow.arrived, flow.ever_dead) == (reading.arrived, ever_dead):
+            continue
+        # A capped DLQ's count stays flat, which only its count of arrivals sees through.
+        counted = 0 if flow.arrived is None or reading.arrived is None else reading.arrived - flow.arrived
+        if queue.info.is_dlq and (died := max(ever_dead - flow.ever_dead, counted)) > 0:
+            flow.deaths += died
+            flow.recent = [each for each in flow.recent if at - each[0] < NEW_SECONDS]
+            if flow.recent and at // 60 == flow.recent[-1][0] // 60:
+                died += flow.recent.pop()[1]
+            flow.recent.append([at, died])
+        if not queue.dead:
+            flow.recent = []
+        flow.moved_at = at if flow.arrived != reading.arrived else flow.moved_at
+        flow.arrived, flow.ever_dead = reading.arrived, ever_dead
+        changed.append(flow)
+    return changed

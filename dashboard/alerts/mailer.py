@@ -1,0 +1,55 @@
+import smtplib
+from contextlib import suppress
+from email.utils import formatdate
+from typing import NamedTuple
+
+from django.conf import settings
+from django.core.mail import EmailMultiAlternatives, get_connection
+
+from dashboard.alerts.models import Delivery
+
+NOT_CONFIGURED = "No mail server is set. Start Queuewatch with QUEUEWATCH_EMAIL_URL=smtp://HOST:PORT."
+
+
+class Failure(NamedTuple):
+    reason: str
+    permanent: bool = False
+
+
+class Mailer:
+    """One connection to the mail server, for one round of the outbox."""
+
+    def __init__(self) -> None:
+        self._server = get_connection()
+        # Without a server a mail is not kept: setting one weeks later should not send weeks of old news.
+        self._outage = None if settings.EMAIL_HOST else Failure(NOT_CONFIGURED, permanent=True)
+
+    def send(self, mail: Delivery) -> Failure | None:
+        if self._outage:
+            return self._outage
+        headers = {
+            "Message-ID": mail.message_id,
+            "Date": formatdate(mail.created_at),
+            "Auto-Submitted": "auto-generated",
+        }
+        if mail.in_reply_to:
+            headers |= {"In-Reply-To": mail.in_reply_to, "References": mail.in_reply_to}
+        message = EmailMultiAlternatives(mail.subject, mail.text, to=[mail.recipient], headers=headers)
+        message.attach_alternative(mail.html, "text/html")
+        try:
+            self._server.open()
+            self._server.send_messages([message])
+        except (smtplib.SMTPRecipientsRefused, ValueError) as refusal:
+            codes = [code for code, _ in getattr(refusal, "recipients", {}).values()]
+            return Failure(
+                f"The mail could not be addressed to {mail.recipient}: {refusal}", all(code >= 500 for code in codes)
+            )
+        except smtplib.SMTPDataError as refusal:
+            return Failure(f"The mail to {mail.recipient} was refused: {refusal}", refusal.smtp_code >= 500)
+        except OSError as error:
+            self._outage = Failure(f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}: {error}")
+        return self._outage
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._server.close()

@@ -1,0 +1,78 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from dashboard.alerts import backtest, rules
+from dashboard.alerts.forms import RuleForm, parse_level
+from dashboard.alerts.models import Metric, Rule
+from dashboard.live.parts import render_page, shows
+from dashboard.paging import whole_number
+from dashboard.queues import status
+from dashboard.queues.totals import TOTALS
+
+MATCHES_SHOWN = 30
+PERIODS_SHOWN = 15
+
+
+@shows(totals=TOTALS)
+def edit(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
+    if rule_id is None:
+        rule = Rule(queues=request.GET.get("queues", "*"), metric=request.GET.get("metric", Metric.DEPTH))
+    else:
+        rule = get_object_or_404(Rule, pk=rule_id)
+    form = RuleForm(request.POST or None, rule)
+    if form.is_valid():
+        rules.save(request.user.get_username(), rule, form.cleaned_data)
+        messages.success(request, f"Saved the rule “{rule.name}”.")
+        return redirect("alerts")
+    return render_page(request, "alerts/rule.html", {"form": form, "rule": rule, "ranges": backtest.RANGES})
+
+
+@require_POST
+def try_out(request: HttpRequest) -> HttpResponse:
+    """What the form as it stands would match, and would have done."""
+    form = RuleForm(request.POST, Rule())
+    form.full_clean()
+    fields = {name: value for name, value in form.cleaned_data.items() if name != "channels"}
+    rule = Rule(pk=whole_number(request.POST.get("rule")), **{"metric": Metric.DEPTH, **fields})
+    sources, chosen = status.all_sources(), request.POST.get("range", "")
+    matches = sorted(
+        filter(rule.covers, status.of_sources(sources)), key=lambda queue: (-(queue.reading.depth or 0), queue.title)
+    )
+    context = {
+        "matches": matches[:MATCHES_SHOWN],
+        "count": len(matches),
+        "more": max(0, len(matches) - MATCHES_SHOWN),
+        "sources": list(filter(rule.covers_source, sources)) if rule.metric == Metric.UNREACHABLE else None,
+        "has_history": rule.metric in backtest.STORED,
+        "problem": next(
+            (form.errors[name][0] for name in ("above", "clear_below", "for_seconds") if name in form.errors), ""
+        ),
+    }
+    if context["has_history"] and not context["problem"]:
+        tried = matches[: backtest.MAX_QUEUES]
+        periods = backtest.periods(rule, tried, backtest.RANGES.get(chosen, backtest.RANGES["2d"]))
+        context |= {"periods": periods[:PERIODS_SHOWN], "firings": len(periods), "tried": len(tried)}
+    return render_page(request, "alerts/try_out.html", context)
+
+
+@require_POST
+def delete(request: HttpRequest, rule_id: int) -> HttpResponse:
+    rule = get_object_or_404(Rule, pk=rule_id)
+    rules.delete(request.user.get_username(), rule)
+    messages.success(request, f"Deleted the rule “{rule.name}”.")
+    return redirect("alerts")
+
+
+@require_POST
+def override(request: HttpRequest, rule_id: int, queue_id: int) -> HttpResponse:
+    rule, queue, typed = get_object_or_404(Rule, pk=rule_id), status.of_queue(queue_id), request.POST.get("above", "")
+    try:
+        rules.override(
+            request.user.get_username(), rule, queue, parse_level(rule.metric, typed) if typed.strip() else None
+        )
+        messages.success(request, f"Saved the threshold of “{rule.name}” for {queue.title}.")
+    except ValueError as error:
+        messages.error(request, str(error))
+    return redirect("queue", queue_id)
