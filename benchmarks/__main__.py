@@ -8,7 +8,7 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 
-from benchmarks import letters, pages, reading  # noqa: E402
+from benchmarks import alerts, letters, pages, reading  # noqa: E402
 
 # Each benchmark, and the size at which its target is set.
 BENCHMARKS = {
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "streams": (reading.streams, 1000),
     "sqs": (reading.sqs, 1000),
     "overview": (pages.overview, 1000),
+    "rules": (alerts.rules, 10_000),
     "pixels": (pages.pixels, 10),
     **{f"{kind}-dlq": (partial(letters.in_redis, kind), 100_000) for kind in ("list", "stream", "celery")},
     "sqs-dlq": (letters.in_sqs, 10_000),

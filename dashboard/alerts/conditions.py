@@ -1,11 +1,26 @@
 """Each metric's value for a queue, and how to say it."""
 
+from collections.abc import Callable
+
 from dashboard import display
 from dashboard.alerts.flows import new_dead
 from dashboard.alerts.models import Flow, Metric
 from dashboard.alerts.state import UNKNOWN, Bounds
 from dashboard.queues import findings
 from dashboard.queues.status import Status
+
+# Quick figures that a metric's value never exceeds. They spare most queues from being measured.
+CEILINGS: dict[str, Callable[[Status], float | None]] = {
+    Metric.DEPTH: lambda queue: queue.reading.depth,
+    Metric.AGE: lambda queue: queue.age,
+    Metric.IN_FLIGHT: lambda queue: queue.reading.in_flight,
+    Metric.IN_FLIGHT_AGE: lambda queue: queue.in_flight_age,
+    Metric.DEAD: lambda queue: queue.dead,
+    Metric.NEW_DEAD: lambda queue: queue.dead,
+    Metric.NOT_DRAINING: lambda queue: queue.reading.depth,
+    Metric.NO_CONSUMER: lambda queue: queue.reading.depth if queue.reading.consumers == 0 else 0,
+    Metric.EXPIRING: lambda queue: queue.info.retention,
+}
 
 
 def measure(queue: Status, metric: str, flow: Flow | None) -> Bounds:
@@ -32,7 +47,7 @@ def measure(queue: Status, metric: str, flow: Flow | None) -> Bounds:
                 return _exactly(0)
             return UNKNOWN if reading.consumers is None else _count(queue, "depth")
         case Metric.NO_ARRIVALS:
-            return _exactly(0 if flow.arrived is None else at - flow.moved_at) if flow else UNKNOWN
+            return _exactly(at - flow.moved_at) if flow and flow.arrived is not None else UNKNOWN
         case Metric.EXPIRING:
             return _exactly(findings.seconds_to_expiry(queue) is not None)
     return _count(queue, metric)

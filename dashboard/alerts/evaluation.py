@@ -1,10 +1,11 @@
 """Applies the rules to a source's new readings. Telling people is the outbox's job."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from dashboard.alerts import conditions, flows, notices
-from dashboard.alerts.models import Alert, Flow, Metric, Override, Rule
+from dashboard.alerts.models import OF_DLQS, Alert, Flow, Metric, Override, Rule
 from dashboard.alerts.state import UNKNOWN, Bounds, Levels, State, next_state
 from dashboard.jobs.lease import Lease
 from dashboard.letters.models import Operation
@@ -27,12 +28,11 @@ def evaluate(lease: Lease, source: Source) -> None:
     queues, rules = status.of_source(source), [rule for rule in Rule.objects.all() if rule.covers_source(source)]
     known = {flow.pk: flow for flow in Flow.objects.filter(queue__source=source)}
     disturbed = flows.disturbed(source, queues)
-    silence_rules = [rule for rule in rules if rule.metric == Metric.NO_ARRIVALS]
-    followed = [
-        queue for queue in queues.values() if queue.info.is_dlq or any(rule.covers(queue) for rule in silence_rules)
-    ]
+    suspects = _suspects(rules, queues)
+    followed = {queue for queue in queues.values() if queue.info.is_dlq}
+    followed.update(*(suspects[rule] for rule in rules if rule.metric == Metric.NO_ARRIVALS))
     moved = flows.advance(source, known, followed, queues.keys() - disturbed.keys())
-    changes = list(_changes(source, rules, queues, known, disturbed))
+    changes = list(_changes(source, suspects, queues, known, disturbed))
     first_time = source.discovered and not source.error and not source.evaluated
     if not (moved or changes or first_time):
         return
@@ -52,15 +52,39 @@ def evaluate(lease: Lease, source: Source) -> None:
         publish("alerts")
 
 
+def _suspects(rules: list[Rule], queues: dict[int, Status]) -> dict[Rule, list[Status]]:
+    """For each rule, the queues that it covers and that may be above its threshold."""
+    dlqs, others = ([queue for queue in queues.values() if queue.info.is_dlq is wanted] for wanted in (True, False))
+    ranked: dict[str, list[tuple[float, Status]]] = {}
+    for metric in {rule.metric for rule in rules} & conditions.CEILINGS.keys():
+        ceiling, lowest = conditions.CEILINGS[metric], min(rule.above for rule in rules if rule.metric == metric)
+        judged = dlqs if metric in OF_DLQS else others
+        ranked[metric] = [(value, queue) for queue in judged if (value := ceiling(queue)) and value > lowest]
+    found = {}
+    for rule in rules:
+        if rule.metric in ranked:
+            above = rule.above
+            candidates = [queue for value, queue in ranked[rule.metric] if value > above]
+        else:
+            candidates = others if rule.metric == Metric.NO_ARRIVALS else []
+        found[rule] = list(filter(rule.covers, candidates))
+    return found
+
+
 def _changes(
-    source: Source, rules: list[Rule], queues: dict[int, Status], known: dict[int, Flow], disturbed: dict[int, set[str]]
+    source: Source,
+    suspects: dict[Rule, list[Status]],
+    queues: dict[int, Status],
+    known: dict[int, Flow],
+    disturbed: dict[int, set[str]],
 ) -> Iterator[Change]:
-    stored = Alert.objects.filter(source=source, state__in=(State.PENDING, State.FIRING)).select_related("rule")
+    stored = Alert.objects.filter(source=source, state__in=(State.PENDING, State.FIRING)).prefetch_related("rule")
     open_alerts = {(alert.rule_id, alert.queue_id): alert for alert in stored}
     overrides = {(each.rule_id, each.queue_id): each.above for each in Override.objects.filter(queue__source=source)}
-    troubled = {queue_id for _, queue_id in open_alerts}
-    # An empty queue breaches nothing but a rule on arrivals, and most queues are empty.
-    busy = [q for q in queues.values() if q.reading.depth or q.reading.in_flight or q.dead or q.id in troubled]
+    singled_out = defaultdict(list)
+    for rule_id, queue_id in (*open_alerts, *overrides):
+        if queue_id in queues:
+            singled_out[rule_id].append(queues[queue_id])
 
     def judge(rule: Rule, queue: Status | None, value: Bounds, at: float) -> Iterator[Change]:
         queue_id = queue.id if queue else None
@@ -81,12 +105,12 @@ def _changes(
             )
             yield Change(alert, after, at, words)
 
-    for rule in rules:
+    for rule, suspected in suspects.items():
         if rule.metric == Metric.UNREACHABLE:
             down = bool(source.error or (queues and all(queue.error for queue in queues.values())))
             yield from judge(rule, None, Bounds(down, down), source.attempted_at or 0)
         elif not source.error:
-            for queue in filter(rule.covers, queues.values() if rule.metric == Metric.NO_ARRIVALS else busy):
+            for queue in dict.fromkeys([*suspected, *filter(rule.covers, singled_out[rule.pk])]):
                 hidden = not _HIDING.isdisjoint(disturbed.get(queue.id, ()))
                 value = UNKNOWN if hidden else conditions.measure(queue, rule.metric, known.get(queue.id))
                 yield from judge(rule, queue, value, queue.sampled_at or 0)

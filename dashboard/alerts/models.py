@@ -77,10 +77,13 @@ class Rule(models.Model):
             return False
         if self.queues == "*" and not self.kind:
             return True
-        return any(
-            self.kind in ("", each.info.kind) and (self._names.match(each.info.name) or self._names.match(each.title))
-            for each in (queue, *queue.feeders)
-        )
+        return self._names_queue(queue) or (info.is_dlq and any(map(self._names_queue, queue.feeders)))
+
+    def _names_queue(self, queue: Status) -> bool:
+        info, match = queue.info, self._names.match
+        if self.kind and self.kind != info.kind:
+            return False
+        return bool(match(info.name) or ((info.namespace or info.group) and match(queue.title)))
 
     def text(self, value: float | None) -> str:
         if value is not None and self.metric in DURATIONS:

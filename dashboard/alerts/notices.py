@@ -51,10 +51,11 @@ def compose(lease: Lease, now: float) -> float:
         Flow.objects.in_bulk([each.queue_id or 0 for each in untold]),
     )
     heard = [alert for alert in untold if not any(silence.mutes(alert) for silence in silences)]
-    first = [alert for alert in heard if alert.told_at is None]
+    audiences = {rule: recipients_of(rule) for rule in {alert.rule for alert in heard}}
+    first = [alert for alert in heard if alert.told_at is None and audiences[alert.rule]]
     ended = [alert for alert in heard if alert.resolved_at]
     told = [alert for alert in heard if alert.told_at and not alert.resolved_at]
-    more = [alert for alert in told if _has_more(alert, flows.get(alert.queue_id or 0), now)]
+    more = [alert for alert in heard if alert.told_at and _has_more(alert, flows.get(alert.queue_id or 0), now)]
     times = [*(alert.fired_at or 0 for alert in first), *(alert.resolved_at or 0 for alert in ended)]
     if times and now < (ready_at := min(times) + GATHER_SECONDS):
         return ready_at
@@ -70,18 +71,29 @@ def compose(lease: Lease, now: float) -> float:
         if alert.rule.metric == Metric.NEW_DEAD
     }
     with lease.writing():
-        _post_first(first, news, now)
-        for event, alerts in (("firing", more), ("reminder", reminded), ("resolved", ended)):
+        for event, alerts in (("firing", more), ("reminder", reminded)):
             _post_further(event, alerts, news, now)
+        _post_first([*first, *reminded], audiences, news, now)
+        _post_further("resolved", ended, news, now)
         for alert in (*first, *more, *reminded):
             Alert.objects.filter(pk=alert.pk).update(
                 told_at=now, told_deaths=deaths.get(alert.pk, 0), times_told=F("times_told") + 1
             )
-        Alert.objects.filter(pk__in=[alert.pk for alert in untold if alert.resolved_at]).update(untold=False)
+        # Whoever heard that an alert fired also hears that it ended, once any silence is over.
+        unheard_of = [alert for alert in untold if alert.resolved_at and alert.told_at is None]
+        Alert.objects.filter(pk__in=[alert.pk for alert in (*ended, *unheard_of)]).update(untold=False)
         if first or more or reminded or ended:
             schedule(Kind.MAIL, SEND_MAIL, SEND_CHANNELS)
             publish("alerts")
     return min([now + LOOK_SECONDS, *(silence.until for silence in silences)])
+
+
+def post_endings(rule: Rule) -> None:
+    """For alerts that are about to be deleted, so that no thread or incident is left open."""
+    now, told = time.time(), Alert.objects.filter(rule=rule, untold=True, source__removed=False).exclude(told_at=None)
+    told.filter(resolved_at=None).update(state=Alert.State.RESOLVED, resolved_at=now)
+    _post_further("resolved", list(told.select_related("rule", "source")), {}, now)
+    schedule(Kind.MAIL, SEND_MAIL, SEND_CHANNELS)
 
 
 def post_test(actor: str) -> list[Recipient]:
@@ -105,15 +117,18 @@ def recipients_of(rule: Rule) -> list[Recipient]:
 def _has_more(alert: Alert, flow: Flow | None, now: float) -> bool:
     wait = FURTHER_NOTICE_SECONDS[min(alert.times_told, len(FURTHER_NOTICE_SECONDS)) - 1]
     has_grown = flow is not None and flow.deaths - alert.told_deaths > alert.above
-    return alert.rule.metric == Metric.NEW_DEAD and has_grown and now - (alert.told_at or 0) >= wait
+    is_due = alert.resolved_at is not None or now - (alert.told_at or 0) >= wait  # Its end is the last chance.
+    return alert.rule.metric == Metric.NEW_DEAD and has_grown and is_due
 
 
-def _post_first(alerts: list[Alert], news: dict[int, int], now: float) -> None:
-    audiences = {rule: recipients_of(rule) for rule in {alert.rule for alert in alerts}}
+def _post_first(alerts: list[Alert], audiences: dict[Rule, list[Recipient]], news: dict[int, int], now: float) -> None:
+    """To those who have yet to hear of them."""
+    informed = set(Delivery.objects.filter(alerts__in=alerts).values_list("alerts", "recipient", "channel_id"))
     batches = defaultdict(list)
     for alert in alerts:
         for recipient in audiences[alert.rule]:
-            batches[Batch("firing", recipient)].append(alert)
+            if (alert.pk, *recipient) not in informed:
+                batches[Batch("firing", recipient)].append(alert)
     for batch, included in batches.items():
         _post(batch, included, wording.of("firing", included, news), now)
 

@@ -37,6 +37,7 @@ def add_defaults() -> None:
 def save(actor: str, rule: Rule, fields: Mapping[str, Any]) -> Rule:
     """The next sample of each source applies it."""
     if rule.pk and fields.get("metric", rule.metric) != rule.metric:  # These were about something else.
+        notices.post_endings(Rule.objects.get(pk=rule.pk))
         Alert.objects.filter(rule=rule).delete()
         Override.objects.filter(rule=rule).delete()
     plain = {name: value for name, value in fields.items() if name != "channels"}
@@ -52,6 +53,7 @@ def save(actor: str, rule: Rule, fields: Mapping[str, Any]) -> Rule:
 @transaction.atomic
 def delete(actor: str, rule: Rule) -> None:
     audit(actor, "rule deleted", rule.name)
+    notices.post_endings(rule)
     rule.delete()
     publish("alerts")
 

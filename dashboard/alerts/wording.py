@@ -1,5 +1,6 @@
 """What a message about alerts says. It never quotes a payload."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,10 +11,10 @@ from django.urls import reverse
 
 from dashboard import display
 from dashboard.alerts import conditions
+from dashboard.alerts.flows import NEW_SECONDS
 from dashboard.alerts.models import OF_DLQS, Alert, Flow, Metric, Rule
 from dashboard.alerts.state import Bounds
 from dashboard.letters import grouping
-from dashboard.letters.models import Index
 from dashboard.queues import status
 from dashboard.queues.status import Status
 
@@ -73,7 +74,7 @@ def _entry(event: str, alert: Alert, died: int | None) -> dict[str, Any]:
         else reverse("source", args=[alert.source_id])
     )
     has_causes = queue and event != "resolved" and rule.metric in OF_DLQS
-    index = Index.objects.filter(pk=alert.queue_id or 0).first() if has_causes else None
+    since = min(alert.told_at or alert.since, time.time() - NEW_SECONDS) if rule.metric == Metric.NEW_DEAD else 0
     return {
         "alert": alert,
         "rule": rule,
@@ -83,7 +84,7 @@ def _entry(event: str, alert: Alert, died: int | None) -> dict[str, Any]:
         "threshold": rule.text(alert.above) if alert.above else "",
         "lasted": alert.resolved_at and alert.resolved_at - alert.since,
         "now": _now(queue) if queue else "",
-        "causes": grouping.find(index, "").causes(CAUSES_SHOWN) if index else [],
+        "causes": grouping.since(alert.queue_id or 0, since).causes(CAUSES_SHOWN) if has_causes else [],
         "link": settings.PUBLIC_URL + page,
         "silence_link": settings.PUBLIC_URL + reverse("alert", args=[alert.pk]),
     }
@@ -110,4 +111,5 @@ def _now(queue: Status) -> str:
 def _render(subject: str, context: dict[str, Any]) -> Message:
     context["alerts_link"] = settings.PUBLIC_URL + reverse("alerts")
     text, html = (render_to_string(f"email/alerts.{kind}", context) for kind in ("txt", "html"))
+    subject = subject.replace("=?", "= ?")  # Or a mail reader would decode what follows.
     return Message(" ".join(subject.split())[:MAX_SUBJECT], text.strip() + "\n", html)

@@ -73,7 +73,7 @@ def find(index: Index, query: str) -> Found:
     with _lock:
         found = _remembered.get(key)
     if not found:
-        found = _search(letters) if query.strip() else _everything(letters, index.pk)
+        found = _search(letters) if query.strip() else since(index.pk, 0)
         with _lock:
             _remembered[key] = found
             if len(_remembered) > REMEMBERED:
@@ -81,8 +81,12 @@ def find(index: Index, query: str) -> Found:
     return found
 
 
-def _everything(letters: QuerySet[Letter], dlq_id: int) -> Found:
-    return Found(letters, Tally.objects.filter(cause__dlq_id=dlq_id).values_list("cause_id", "minute", "count"), None)
+def since(dlq_id: int, at: float) -> Found:
+    """The dead letters of that minute and later. With 0, all of them."""
+    letters, tallies = search.dead_letters(dlq_id, ""), Tally.objects.filter(cause__dlq_id=dlq_id)
+    if minute := int(at // 60):
+        letters, tallies = letters.filter(at__gte=minute * 60), tallies.filter(minute__gte=minute)
+    return Found(letters, tallies.values_list("cause_id", "minute", "count"), None)
 
 
 def _search(letters: QuerySet[Letter]) -> Found:

@@ -1,5 +1,6 @@
 """Recognises known letters among the messages that a DLQ shows."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ class Lookout:
     def __init__(self, load: Callable[[int, int], Iterable[tuple[int, Any]]]) -> None:
         """`load(after, limit)` gives the (id, ref) of the letters to look out for, in order of id."""
         self.loaded_to = 0
+        self.watched_to: float = math.inf  # The message of a later letter may have gone by before its turn came.
         self._load = load
         self._exhausted = False
         self._size = 0
@@ -34,6 +36,8 @@ class Lookout:
                 self._size -= 1
                 if repeats := self._repeats.get(ref):
                     self._first[ref] = repeats.popleft()
+            elif not self._exhausted:
+                self.watched_to = min(self.watched_to, self.loaded_to)
             ids.append(letter_id)
         return ids
 
@@ -43,7 +47,7 @@ class Lookout:
         return not self._size
 
     def unseen(self) -> list[int]:
-        """The letters that were looked out for all along, and not seen. Those past `loaded_to` had no turn."""
+        """The letters that were looked out for, and not seen. Those past `loaded_to` had no turn."""
         self.satisfied()
         return sorted([*self._first.values(), *(each for repeats in self._repeats.values() for each in repeats)])
 

@@ -97,7 +97,7 @@ class Mover:
                 if lookout.satisfied() or (had_allowance and not self._allowance):
                     return
         if visit.complete:
-            unseen = [letter for letter in lookout.unseen() if letter not in bystanders]
+            unseen = [each for each in lookout.unseen() if each <= lookout.watched_to and each not in bystanders]
             for start in range(0, len(unseen), ITEMS_PER_WRITE):
                 self._settle_unseen(unseen[start : start + ITEMS_PER_WRITE])
 

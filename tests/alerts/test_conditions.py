@@ -155,10 +155,14 @@ def test_letters_about_to_expire_fire(sqs, watch, mailbox, admin):
     sqs.kill("jobs", b"x")
     watched = watch(sqs, "aws")
     watched.index("jobs-graveyard")
-    Letter.objects.update(sent_at=time.time() - 3.5 * 86400 + 30)
+    Operation.objects.update(finished_at=F("finished_at") - 61)  # The counts have settled since the scan.
+    Letter.objects.update(sent_at=time.time() - 2.9 * 86400)
+    watched.sample()
+    assert states() == []
+    Letter.objects.update(sent_at=time.time() - 3.75 * 86400 + 30)
     watched.sample()
     tell()
-    assert mailbox.subjects == ["[Firing] jobs-graveyard: letters expire within 12h (aws)"]
+    assert mailbox.subjects == ["[Firing] jobs-graveyard: letters expire within 6h (aws)"]
 
 
 def test_an_unreachable_source_is_one_alert_and_leaves_its_queues_alerts_alone(watch, mailbox, admin, tmp_path):

@@ -4,9 +4,10 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from django.contrib.auth.models import User
 
-from dashboard.alerts import backtest, channels
-from dashboard.alerts.models import Alert, Channel, Delivery, Silence
+from dashboard.alerts import backtest, channels, rules
+from dashboard.alerts.models import Alert, Channel, Delivery, Flow, Silence
 from dashboard.alerts.state import Levels
 from dashboard.queues.history import Window
 from dashboard.queues.models import Point
@@ -192,3 +193,75 @@ def test_the_first_mail_leaves_within_fifteen_seconds_and_survives_an_outage_and
     product.serve()
     until(lambda: len(mailbox.mails) == 2)
     assert "second" in mailbox.subjects[1]
+
+
+def test_an_alert_that_ends_in_a_silence_is_closed_when_the_silence_ends(lists, tick, mailbox):
+    backlog = rule()
+    lists.put("jobs", 1, 2, 3)
+    tick()
+    Silence.objects.create(rule=backlog, until=time.time() + HOUR, reason="On it", actor="admin")
+    lists.take("jobs")
+    tick()
+    assert tags(mailbox) == ["Firing"]
+    tick(later=2 * HOUR)
+    tick(later=3 * HOUR)
+    assert tags(mailbox) == ["Firing", "Resolved"]
+
+
+@pytest.mark.parametrize("end", [rules.delete, lambda actor, changed: rules.save(actor, changed, {"metric": "dead"})])
+def test_taking_a_rule_away_ends_its_thread(lists, tick, mailbox, end):
+    backlog = rule()
+    lists.put("jobs", 1, 2, 3)
+    tick()
+    end("admin", backlog)
+    tick()
+    assert mailbox.subjects[1:] == ["[Resolved] jobs: no longer watched (shop)"]
+    assert Delivery.objects.get(event="resolved").closes
+
+
+def test_recipients_who_are_added_later_hear_of_what_still_fires(lists, tick, mailbox):
+    User.objects.update(email="")
+    backlog = rule()
+    lists.put("jobs", 1, 2, 3)
+    tick()
+    for address, later in (("typo@example.com", 60), ("right@example.com", 5 * HOUR)):
+        rules.save("admin", backlog, {"recipients": [address]})
+        tick(later=later)
+    assert sorted(zip([mail["To"] for mail in mailbox.mails], tags(mailbox), strict=True)) == [
+        ("right@example.com", "Firing"),
+        ("typo@example.com", "Firing"),
+        ("typo@example.com", "Still firing"),
+    ]
+
+
+def test_deaths_that_wait_for_the_next_notice_are_told_before_the_end(lists, tick, mailbox):
+    rule(metric="new_dead", above=0)
+    lists.put("jobs", b"x")
+    tick()
+    lists.kill("jobs", b"first")
+    tick()
+    Alert.objects.update(times_told=4)
+    lists.kill("jobs", *(b"%d" % number for number in range(500)))
+    tick()
+    assert tags(mailbox) == ["Firing"]
+    Flow.objects.update(recent=[])
+    tick()
+    assert (tags(mailbox), "500 new dead letters" in mailbox.subjects[1]) == (["Firing", "Firing", "Resolved"], True)
+
+
+def test_a_mail_on_new_dead_letters_has_their_causes_and_not_the_old_ones(lists, watched, tick, mailbox):
+    rule(metric="new_dead", above=0)
+    lists.kill("jobs", json.dumps({"error": "an old bug", "failed_at": time.time() - 5 * HOUR}).encode())
+    tick()
+    lists.kill("jobs", json.dumps({"error": "a fresh bug"}).encode())
+    watched.index("jobs:dlq")
+    tell()
+    text = mailbox.mails[0].get_body("plain").get_content()
+    assert ("a fresh bug" in text, "an old bug" in text) == (True, False)
+
+
+def test_a_name_that_looks_encoded_stays_text_in_the_subject(lists, tick, mailbox):
+    rule()
+    lists.put("job=?utf-8?q?a=0D=0Ab?=", 1, 2, 3)
+    tick()
+    assert "a=0D=0Ab" in mailbox.subjects[0]
