@@ -27,6 +27,9 @@ class Fake:
     def GetQueueUrl(self, request):
         return {"QueueUrl": f"http://{HOST}/000000000000/{request['QueueName']}"}
 
+    def GetMetricData(self, request):
+        return {"MetricDataResults": []}
+
     def Fill(self, request):
         """Not SQS's: makes queues at once, each with its attributes, bodies and their source."""
         for name, (attributes, bodies, source) in request.items():
@@ -96,12 +99,10 @@ class Fake:
         while more:
             part = await receive()
             body, more = body + part.get("body", b""), part.get("more_body")
-        if target := dict(scope["headers"]).get(b"x-amz-target"):
-            answer = orjson.dumps(getattr(self, target.decode().rpartition(".")[2])(orjson.loads(body)))
-        else:
-            answer = b"\xa1\x71MetricDataResults\x80"  # CloudWatch, in CBOR: no datapoints.
+        action = dict(scope["headers"])[b"x-amz-target"].decode().rpartition(".")[2]
+        answer = orjson.dumps(getattr(self, action)(orjson.loads(body)))
         await asyncio.sleep(LATENCY)
-        headers = [(b"content-length", b"%d" % len(answer)), (b"smithy-protocol", b"rpc-v2-cbor")]
+        headers = [(b"content-length", b"%d" % len(answer))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": answer})
 
