@@ -96,13 +96,10 @@ def _changes(
         if (after := next_state(levels, before, at - alert.since if alert else 0, value)) != before:
             alert = alert or Alert(rule=rule, source=source, queue_id=queue_id, since=at)
             alert.above = alert.above if after == State.RESOLVED else int(levels.above)
-            words = (
-                conditions.in_words(queue, rule.metric, value)
-                if queue
-                else "unreachable"
-                if value.at_least
-                else "reachable again"
-            )
+            if queue:
+                words = conditions.in_words(queue, rule.metric, value)
+            else:
+                words = "unreachable" if value.at_least else "reachable again"
             yield Change(alert, after, at, words)
 
     for rule, suspected in suspects.items():

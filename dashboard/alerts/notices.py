@@ -129,8 +129,7 @@ def _post_first(alerts: list[Alert], audiences: dict[Rule, list[Recipient]], new
         for recipient in audiences[alert.rule]:
             if (alert.pk, *recipient) not in informed:
                 batches[Batch("firing", recipient)].append(alert)
-    for batch, included in batches.items():
-        _post(batch, included, wording.of("firing", included, news), now)
+    _post_batches(batches, news, now)
 
 
 def _post_further(event: str, alerts: list[Alert], news: dict[int, int], now: float) -> None:
@@ -139,8 +138,12 @@ def _post_further(event: str, alerts: list[Alert], news: dict[int, int], now: fl
     firsts = Delivery.objects.filter(alerts__in=list(by_id), in_reply_to="").order_by("alerts")
     for alert_id, name, channel_id, thread in firsts.values_list("alerts", "recipient", "channel_id", "message_id"):
         batches[Batch(event, Recipient(name, channel_id), thread)].append(by_id[alert_id])
+    _post_batches(batches, news, now)
+
+
+def _post_batches(batches: dict[Batch, list[Alert]], news: dict[int, int], now: float) -> None:
     for batch, included in batches.items():
-        _post(batch, included, wording.of(event, included, news), now)
+        _post(batch, included, wording.of(batch.event, included, news), now)
 
 
 def _post(batch: Batch, alerts: list[Alert], message: wording.Message, now: float) -> None:

@@ -17,8 +17,7 @@ CLOCK_SLACK_SECONDS = 0.5
 def hold(ledger: Ledger, dlq: DeadLetters, queue: Status) -> None:
     operation = ledger.operation
     operation.refresh_from_db()
-    known = store.present(queue.id).filter(id__lte=store.newest_id()).order_by("id").values_list("id", "ref")
-    lookout = Lookout(lambda after, limit: known.filter(id__gt=after)[:limit])
+    lookout = Lookout.over(store.present(queue.id).filter(id__lte=store.newest_id()))
     # A late arrival is left where it is, unless having been received is already a step towards leaving the DLQ.
     latest = float("inf") if queue.info.access == Access.HOLD else operation.created_at + CLOCK_SLACK_SECONDS
     # Those that an earlier runner committed may come again. They are not to be counted twice, nor to be replaced.

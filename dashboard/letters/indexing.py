@@ -91,7 +91,7 @@ class Comparison:
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self._known = store.present(lease.target).filter(id__lte=store.newest_id()).order_by("id")
-        self._lookout = Lookout(lambda after, limit: self._known.filter(id__gt=after).values_list("id", "ref")[:limit])
+        self._lookout = Lookout.over(self._known)
 
     def see(self, page: Sequence[DeadMessage]) -> None:
         matches = self._lookout.match(page)

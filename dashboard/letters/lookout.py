@@ -5,7 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from django.db.models import QuerySet
+
 from collectors.contract import DeadMessage
+from dashboard.letters.models import Letter
 
 # Only this many letters are in memory at once. A DLQ that keeps an order shows them in about the order of their
 # ids, and one that keeps none cannot show this many in one visit.
@@ -23,6 +26,10 @@ class Lookout:
         self._size = 0
         self._first: dict[bytes, int] = {}
         self._repeats: dict[bytes, deque[int]] = {}  # Identical messages are paired with their letters in order.
+
+    @classmethod
+    def over(cls, letters: QuerySet[Letter]) -> "Lookout":
+        return cls(lambda after, limit: letters.filter(id__gt=after).order_by("id").values_list("id", "ref")[:limit])
 
     def match(self, page: Sequence[DeadMessage]) -> list[int | None]:
         """Each message's letter id, if it has one. No letter is matched twice."""
