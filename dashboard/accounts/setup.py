@@ -2,12 +2,12 @@
 
 import secrets
 import time
-from hashlib import sha256
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
 from dashboard.accounts.models import SetupLink
+from dashboard.accounts.tokens import digest
 
 LINK_SECONDS = 3600
 
@@ -18,14 +18,10 @@ def issue_token() -> str | None:
     if User.objects.exists():
         return None
     token = secrets.token_urlsafe(24)
-    SetupLink.objects.create(token_hash=_hash(token), expires_at=time.time() + LINK_SECONDS)
+    SetupLink.objects.create(token_hash=digest(token), expires_at=time.time() + LINK_SECONDS)
     return token
 
 
 def valid_link(token: str) -> QuerySet[SetupLink]:
-    links = SetupLink.objects.filter(token_hash=_hash(token), expires_at__gt=time.time())
+    links = SetupLink.objects.filter(token_hash=digest(token), expires_at__gt=time.time())
     return links.none() if User.objects.exists() else links
-
-
-def _hash(token: str) -> str:
-    return sha256(token.encode()).hexdigest()
