@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from enum import Enum, StrEnum, auto
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from collectors.units import parse_yes_no
+
 
 class BrokerError(Exception):
     """A failure, worded for an operator and free of secrets.
@@ -61,6 +63,8 @@ class Reading(NamedTuple):
     in_flight_since: float | None = None  # The longest-held message was taken no later than this.
     arrived: int | None = None  # A running count of arrivals, from any start. None whenever some went uncounted.
     age_as_of: float | None = None  # Set where the age is an approximation, made at this time by someone else.
+    retrying: int | None = None  # Those among the scheduled that have failed before.
+    dead_share: int | None = None  # How many of its DLQ's messages died in this queue.
     error: str = ""
 
 
@@ -104,6 +108,9 @@ class Option(NamedTuple):
     parse: Callable[[str], Any]
     help: str
     identifying: bool = False  # Sources that differ in it are different sources.
+
+
+READ_ONLY = Option("read_only", "no", parse_yes_no, "Only watch: change nothing here, and send nothing to workers.")
 
 
 class DeadMessage(NamedTuple):
@@ -210,7 +217,7 @@ class Collector(Protocol):
 
     schemes: ClassVar[tuple[str, ...]]
     example: ClassVar[str]
-    options: ClassVar[tuple[Option, ...]]
+    options: ClassVar[tuple[Option, ...]]  # READ_ONLY is among them.
     unknowns: ClassVar[Mapping[str, Mapping[str, str]]]  # For each kind of queue, why a number may be unknown.
 
     def __init__(self, url: str, options: Mapping[str, Any], memory: Mapping[str, Any]) -> None: ...

@@ -1,5 +1,5 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import path
+from django.urls import include, path
 
 from dashboard.accounts import views as accounts
 from dashboard.alerts import delivery_views, rule_views
@@ -45,4 +45,5 @@ urlpatterns = [
     path("login/", accounts.Login.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("healthz", runner.health, name="health"),
+    path("", include("dashboard.api.urls")),
 ]

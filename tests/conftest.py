@@ -17,6 +17,8 @@ from tests.support.product import Product
 from tests.support.proxies import SqsProxy
 from tests.support.watching import Watched
 
+pytest_plugins = ["tests.support.rabbitmq"]
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis.settings.load_profile("seeded")
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
-from collectors.contract import DeadLetters, Facts, Option, Pace, Peek, QueueInfo, Reading
+from collectors.contract import READ_ONLY, DeadLetters, Facts, Option, Pace, Peek, QueueInfo, Reading
 from collectors.names import NAMING_OPTIONS, Naming, parse_globs, printable
 from collectors.redis import celery, peeking
 from collectors.redis.discovery import MAX_LISTS, Discovery
@@ -33,6 +33,7 @@ class RedisCollector:
     options: ClassVar[tuple[Option, ...]] = (
         Option("interval", "5s", parse_interval, "Time between samples while no page is open."),
         Option("watched_interval", "1s", parse_interval, "Time between samples while a page is open."),
+        READ_ONLY,
         *NAMING_OPTIONS,
         Option("rpush", "", parse_globs, "Lists that are RPUSH in and LPOP out. Others show their way once they move."),
         Option("lpush", "", parse_globs, "Lists that are LPUSH in and RPOP out, whatever they seem to do."),
@@ -101,9 +102,8 @@ class RedisCollector:
         readings = self._tasks.complete(self._lists.read(), self.pace().idle) + self._streams.read()
         if not readings:
             self._link.pipeline([command("PING")])  # With no queue to read, still notice an outage.
-        if time.monotonic() - self._abilities_checked_at > ABILITY_CHECK_SECONDS and any(
-            r.queue.is_dlq for r in readings
-        ):
+        is_due = time.monotonic() - self._abilities_checked_at > ABILITY_CHECK_SECONDS
+        if is_due and not self._options["read_only"] and any(reading.queue.is_dlq for reading in readings):
             [answer] = self._link.pipeline([command("EVAL", "return 1", 0)])
             self._abilities = {"scripts": answer == 1, "cluster": self._link.is_cluster}
             self._abilities_checked_at = time.monotonic()
@@ -127,7 +127,7 @@ class RedisCollector:
         setup = "Cluster of" if link.is_cluster else "Behind Sentinel, now at" if link.location.sentinels else "At"
         details = [("Server", f"{link.server or 'Redis'}. {setup} {', '.join(node.name for node in link.masters())}.")]
         if self._tasks.reserved and not self._tasks.workers:
-            details.append(("Celery workers", "Not asked, as ask_workers is off."))
+            details.append(("Celery workers", "Not asked, as ask_workers is off or the source is read-only."))
         for prefix, workers in self._tasks.workers.items():
             census = self._tasks.censuses.get(prefix)
             found = census.workers if census else {}

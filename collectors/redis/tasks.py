@@ -39,7 +39,7 @@ class Tasks:
         queues = [queue for queue in self._lists.queues.values() if queue.prefix is not None]
         self._apps = {q.prefix: apps.get(q.prefix) or App(DEFAULT_SEPARATOR) for q in queues if q.prefix is not None}
         self.reserved = {prefix: self.reserved.get(prefix) or Reserved(prefix) for prefix in self._apps}
-        if self._options["ask_workers"]:
+        if self._options["ask_workers"] and not self._options["read_only"]:
             self.workers = {
                 prefix: self.workers.get(prefix) or Workers(self._side_link, prefix) for prefix in self._apps
             }

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from collectors.contract import BrokerError, DeadLetters, Facts, Option, Pace, QueueInfo, Reading
+from collectors.contract import READ_ONLY, BrokerError, DeadLetters, Facts, Option, Pace, QueueInfo, Reading
 from collectors.names import NAMING_OPTIONS, Naming
 from collectors.sqs.ages import Ages
 from collectors.sqs.aws import CONCURRENCY, Aws, AwsRefusal, side_by_side
@@ -37,6 +37,7 @@ class SqsCollector:
         Option(
             "prefix", "", str, "List only the queues whose names start with this, and their DLQs.", identifying=True
         ),
+        READ_ONLY,
         *NAMING_OPTIONS,
         Option("interval", "30s", parse_interval, "Time between samples."),
         Option("focused_interval", "5s", parse_interval, "Time between samples of a queue whose page is open."),

@@ -53,6 +53,7 @@ def preview(actor: str, dlq: Status, action: Action, query: str = "", ids: Colle
     """Freeze the letters that match the query and, if given, are among the ids. Nothing else will be touched."""
     if not dlq.info.is_dlq:
         raise OperationError(f"{dlq.title} is not a DLQ.")
+    _refuse_if_read_only(dlq)
     if action == Action.HOLD:
         return _preview_hold(actor, dlq, selective=bool(query) or ids is not None)
     letters = selection(dlq, query, ids)
@@ -122,6 +123,8 @@ def choose(operation: Operation, choices: Choices) -> None:
 def start(actor: str, operation: Operation, choices: Choices | None = None) -> None:
     """Starting it again changes nothing, except that a paused one goes on."""
     operation.refresh_from_db()
+    if operation.state in (State.PREVIEW, State.PAUSED) and operation.action != Action.UNDO:
+        _refuse_if_read_only(status.of_queue(operation.dlq_id))
     if operation.state == State.PAUSED:
         operation.state, operation.trial_passed, operation.error = State.RUNNING, True, ""
         operation.save()
@@ -200,6 +203,11 @@ def finish(operation: Operation, state: State, error: str = "") -> None:
     operation.refresh_from_db()
     counts = {name: getattr(operation, name) for name in ("done", "missing", "failed", "possible_duplicates")}
     _record(operation.actor, operation, state.value, error=error, **counts)
+
+
+def _refuse_if_read_only(dlq: Status) -> None:
+    if dlq.source.read_only:
+        raise OperationError(f"{dlq.source.name} is read-only.")
 
 
 def _in_broker(dlq: Status) -> int:

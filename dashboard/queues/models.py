@@ -4,6 +4,8 @@ import time
 
 from django.db import models
 
+from collectors.contract import READ_ONLY
+
 STALE_AFTER_INTERVALS = 3
 
 
@@ -36,6 +38,10 @@ class Source(models.Model):
 
     objects = _NotRemoved()
     everything = models.Manager["Source"]()
+
+    @property
+    def read_only(self) -> bool:
+        return bool(READ_ONLY.parse(self.options.get(READ_ONLY.name) or READ_ONLY.default))
 
     def is_stale(self, now: float) -> bool:
         allowed = STALE_AFTER_INTERVALS * self.interval + (self.sample_seconds or 0)
@@ -70,6 +76,8 @@ class Queue(models.Model):
     in_flight_since = models.FloatField(null=True)
     arrived = models.BigIntegerField(null=True)
     age_as_of = models.FloatField(null=True)
+    retrying = models.BigIntegerField(null=True)
+    dead_share = models.BigIntegerField(null=True)
     error = models.TextField()
 
     dead = models.BigIntegerField(null=True)  # A DLQ's messages in any state, plus those that we hold.

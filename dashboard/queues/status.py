@@ -38,7 +38,7 @@ class Status:
     source: Source
     info: QueueInfo
     reading: Reading  # All unknown if the queue or its source has failed.
-    dead: int | None  # A work queue shows its DLQ's figure.
+    dead: int | None  # A work queue shows its own share where that is known, and otherwise its DLQ's figure.
     age: float | None
     age_at_most: float | None
     sampled_at: float | None
@@ -58,8 +58,13 @@ class Status:
         return f"{name} ({self.group})" if self.info.group else name
 
     @property
+    def has_own_share(self) -> bool:
+        """The broker's count by origin knows nothing of held letters."""
+        return self.dlq is not None and self.reading.dead_share is not None and self.dlq.dead == self.dlq.reading.depth
+
+    @property
     def dead_is_shared(self) -> bool:
-        return self.dlq is not None and len(self.dlq.feeders) > 1
+        return self.dlq is not None and len(self.dlq.feeders) > 1 and not self.has_own_share
 
     @property
     def age_is_lower_bound(self) -> bool:
@@ -142,6 +147,7 @@ class Status:
             "depth": reading.depth,
             "in_flight": reading.in_flight,
             "scheduled": reading.scheduled,
+            "retrying": reading.retrying,
             "age_seconds": _rounded(self.age),
             "age_as_of": display.rfc3339(reading.age_as_of),
             "in_flight_age_seconds": _rounded(self.in_flight_age),
@@ -178,7 +184,7 @@ def statuses(source: Source, rows: Iterable[Row], stale: bool = False) -> list[S
             status.dlq = dlq
             feeders.setdefault(dlq, []).append(status)
             if not status.info.is_dlq:
-                status.dead = dlq.dead
+                status.dead = status.reading.dead_share if status.has_own_share else dlq.dead
     for dlq, linked in feeders.items():
         dlq.feeders = tuple(linked)
     return found
@@ -190,7 +196,15 @@ _latest: dict[int, tuple[object, dict[int, Status]]] = {}
 def of_source(source: Source) -> dict[int, Status]:
     """By queue id. Worked out once for each sample, however many views ask."""
     stale = source.is_stale(time.time())
-    version = (source.created_at, source.name, source.revision, source.sampled_at, source.error, stale)
+    version = (
+        source.created_at,
+        source.name,
+        source.read_only,
+        source.revision,
+        source.sampled_at,
+        source.error,
+        stale,
+    )
     latest = _latest.get(source.pk)
     if not latest or latest[0] != version:
         found = statuses(source, stored.load(source).values(), stale)

@@ -37,6 +37,8 @@ class Migration(migrations.Migration):
                 ("in_flight_since", models.FloatField(null=True)),
                 ("arrived", models.BigIntegerField(null=True)),
                 ("age_as_of", models.FloatField(null=True)),
+                ("retrying", models.BigIntegerField(null=True)),
+                ("dead_share", models.BigIntegerField(null=True)),
                 ("error", models.TextField()),
                 ("dead", models.BigIntegerField(null=True)),
                 ("read_at", models.FloatField(null=True)),

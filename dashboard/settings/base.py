@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.functional import lazy
+
+from collectors.units import parse_duration
+
+
+def setting(name: str) -> str:
+    return os.environ.get(f"QUEUEWATCH_{name}", "").strip()
+
+
+def _read_secret() -> str:
+    return SECRET_FILE.read_text().strip()
+
+
+PACKAGE_DIR = Path(__file__).parents[1]
+DATA_DIR = Path(setting("DATA_DIR") or platformdirs.user_data_dir("queuewatch")).expanduser().absolute()
+SECRET_FILE = DATA_DIR / "secret_key"
+SECRET_IS_GENERATED = not setting("SECRET_KEY")
+SECRET_KEY = setting("SECRET_KEY") or lazy(_read_secret, str)()
+
+try:
+    KEEP_LETTERS_SECONDS = parse_duration(setting("KEEP_LETTERS") or "7d")
+except ValueError as error:
+    raise ImproperlyConfigured(f"QUEUEWATCH_KEEP_LETTERS: {error}") from None
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # Apprise's warnings can quote a channel's URL.
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "apprise": {"level": "CRITICAL"}},
+}

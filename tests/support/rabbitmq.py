@@ -1,0 +1,1 @@
+"""A real RabbitMQ, and the fixtures that use it."""
