@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from collectors.formats import celery, packing, plain, stream
+from collectors.formats import celery, packing, plain, sidekiq, stream
 from collectors.formats.description import Description, moment
 
 __all__ = ["celery", "describe", "enqueued_at", "is_stamped", "stream", "why_not_editable", "with_content"]
@@ -18,7 +18,9 @@ def describe(body: bytes) -> Description:
     """Never raises, whatever the bytes."""
     content = stream.as_json(values) if (values := stream.split(body)) else packing.decompressed(body)
     value = _parsed(celery.unwrapped(content))
-    return celery.describe(value) if celery.is_envelope(value) else plain.describe(body, content, value)
+    if celery.is_envelope(value):
+        return celery.describe(value)
+    return sidekiq.describe(content, value) if sidekiq.is_job(value) else plain.describe(body, content, value)
 
 
 def with_content(body: bytes, content: bytes) -> bytes:

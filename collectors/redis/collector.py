@@ -17,6 +17,8 @@ from collectors.redis.stream_dlq import StreamDlq
 from collectors.redis.streams import Streams
 from collectors.redis.tasks import Tasks
 from collectors.redis.urls import locate
+from collectors.sidekiq import apps as sidekiq
+from collectors.sidekiq.keys import KIND as SIDEKIQ
 from collectors.units import parse_interval, parse_yes_no
 
 SHARE_OF_TIME = 0.015  # With discovery's share, this keeps us under 2% of Redis's time.
@@ -26,7 +28,7 @@ NO_DLQ = "No DLQ is known for it."
 
 
 class RedisCollector:
-    """One Redis database, with its lists, streams and Celery queues."""
+    """One Redis database, with its lists, streams, and Celery's and Sidekiq's queues."""
 
     schemes: ClassVar[tuple[str, ...]] = ("redis", "rediss", "unix", "redis+socket", "sentinel")
     example: ClassVar[str] = "redis://localhost:6379/0"
@@ -41,6 +43,7 @@ class RedisCollector:
         Option("celery_prefix", "", str.encode, "Watch only the Celery app with this global_keyprefix."),
         Option("celery_separator", "", str.encode, "Celery's sep, if the one found in its bindings is wrong."),
         Option("celery_priority_steps", "", celery.parse_steps, "Celery's priority_steps, such as 0,3,6,9 or 0-9."),
+        *sidekiq.OPTIONS,
     )
     unknowns: ClassVar[Mapping[str, Mapping[str, str]]] = {
         "list": {
@@ -61,6 +64,7 @@ class RedisCollector:
             "consumers": "Its workers were not asked, or did not answer. The source's page says which.",
             "dead": NO_DLQ,
         },
+        SIDEKIQ: sidekiq.UNKNOWNS,
     }
 
     @staticmethod
@@ -77,6 +81,7 @@ class RedisCollector:
         self._lists = Lists(self._link, self._discovery, options, memory.get("lists", {}))
         self._tasks = Tasks(self._link, self._side_link, self._lists, options, memory.get("celery", {}))
         self._streams = Streams(self._link, self._discovery)
+        self._sidekiq = sidekiq.Apps(self._link, self._discovery, options, memory.get("sidekiq", {}))
         self._arranged: object = None
         self._costs: deque[float] = deque(maxlen=5)
         self._eviction = ""
@@ -97,9 +102,11 @@ class RedisCollector:
         return self._ready
 
     def read(self, only: Collection[bytes] | None = None) -> list[Reading]:
-        self._arrange()
         before = self._link.busy_seconds
+        jobs = self._sidekiq.read()  # First, as it says which lists are its own.
+        self._arrange()
         readings = self._tasks.complete(self._lists.read(), self.pace().idle) + self._streams.read()
+        readings += [each._replace(queue=self._warned(each.queue)) for each in jobs] if self._eviction else jobs
         if not readings:
             self._link.pipeline([command("PING")])  # With no queue to read, still notice an outage.
         is_due = time.monotonic() - self._abilities_checked_at > ABILITY_CHECK_SECONDS
@@ -111,6 +118,8 @@ class RedisCollector:
         return readings
 
     def peek(self, queue: QueueInfo) -> Peek | None:
+        if queue.kind == SIDEKIQ:
+            return self._sidekiq.peek(self._side_link, queue)
         if queue.kind == "stream":
             return peeking.peek_stream(self._side_link, self._streams, queue)
         return peeking.peek_lists(self._side_link, self._lists, self._tasks, queue)
@@ -135,18 +144,21 @@ class RedisCollector:
                 details.append((f"Celery workers {printable(prefix)}".strip(), workers.problem or "None is running."))
             details += [(name, "Consumes " + ", ".join(map(printable, queues))) for name, queues in found.items()]
         crowded = f"It has over {MAX_LISTS:,} lists and streams, and the rest are left out. Set “include” or “exclude”."
-        return Facts(details, crowded if self._discovery.overflowed else "")
+        return Facts(details + self._sidekiq.details(), crowded if self._discovery.overflowed else "")
 
     def memory(self) -> Mapping[str, Any]:
         return {
             "keys": self._discovery.memory(),
             "lists": self._lists.memory(),
             "celery": self._tasks.memory(),
+            "sidekiq": self._sidekiq.memory(),
             "abilities": self._abilities,
             "prefixes": sorted(prefix.decode("latin-1") for prefix in self._prefixes),
         }
 
     def dead_letters(self, dlq: QueueInfo) -> DeadLetters:
+        if dlq.kind == SIDEKIQ:
+            return sidekiq.dead_letters(self._side_link, dlq, self._naming, **self._abilities)
         kind = StreamDlq if dlq.kind == "stream" else ListDlq
         return kind(self._side_link, dlq, self._naming.work_queue_of(dlq.key) or None, **self._abilities)
 
@@ -160,25 +172,23 @@ class RedisCollector:
 
     def _arrange(self) -> None:
         found, options = self._discovery, self._options
-        if self._arranged == (wanted := (found.version, self._check_eviction())):
+        if self._arranged == (wanted := (found.version, self._sidekiq.version, self._check_eviction())):
             return
         apps = celery.apps(found.bindings, options["celery_separator"])
         if new := apps.keys() - self._prefixes - {b""}:
             self._prefixes |= new
             found.reconsider()
-        lists, streams = lay_out(
-            found.with_role("list"), found.with_role("stream"), apps, self._naming, options["celery_priority_steps"]
-        )
+        keys = self._sidekiq.others(found.with_role("list"))
+        lists, streams = lay_out(keys, found.with_role("stream"), apps, self._naming, options["celery_priority_steps"])
         if only := options["celery_prefix"]:
             lists = [queue for queue in lists if queue.prefix in (None, only)]
-
-        def warned(info: QueueInfo) -> QueueInfo:
-            return info._replace(findings=(self._eviction, *info.findings)) if self._eviction else info
-
-        self._lists.arrange([queue._replace(info=warned(queue.info)) for queue in lists])
+        self._lists.arrange([queue._replace(info=self._warned(queue.info)) for queue in lists])
         self._tasks.arrange(apps)
-        self._streams.arrange([warned(info) for info in streams])
+        self._streams.arrange([self._warned(info) for info in streams])
         self._arranged = wanted
+
+    def _warned(self, info: QueueInfo) -> QueueInfo:
+        return info._replace(findings=(self._eviction, *info.findings)) if self._eviction else info
 
     def _check_eviction(self) -> str:
         if time.monotonic() - self._eviction_checked_at >= EVICTION_CHECK_SECONDS:

@@ -43,8 +43,9 @@ class Move(NamedTuple):
     body: bytes | None  # None for what the DLQ itself has.
 
 
-def script(name: str) -> bytes:
-    return b"".join(files(__package__).joinpath(part).read_bytes() for part in ("journal.lua", name))
+def script(module: str, name: str) -> bytes:
+    """The file of that name beside the module, after the start that all such scripts share."""
+    return (files(__package__) / "journal.lua").read_bytes() + (files(module.rpartition(".")[0]) / name).read_bytes()
 
 
 class RedisDlq(ABC):
@@ -76,6 +77,9 @@ class RedisDlq(ABC):
 
     @abstractmethod
     def removing(self, message: DeadMessage) -> bytes: ...
+
+    def prepare(self, targets: Collection[bytes]) -> None:  # noqa: B027
+        """Make destinations ready for a batch. It must be harmless to do so twice, or for a batch that never runs."""
 
     def batch_limit(self, bookmark: Bookmark) -> int:
         return max(1, min(MAX_BATCH, BATCH_BYTES // self._entry_size))
@@ -137,13 +141,14 @@ class RedisVisit:
         self.complete = page is not None
 
     def send(self, batch: Batch, parcels: Sequence[Parcel]) -> list[Outcome]:
+        targets = {target: index for index, target in enumerate({parcel.target for parcel in parcels}, 3)}
+        self._dlq.prepare(targets)
         if not self._exactly_once:
             replies = self._dlq.link.pipeline([self._dlq.adding(parcel) for parcel in parcels])
             return [
                 _failure(reply) or Outcome(Result.DONE if parcel.message.handle is None else Result.SENT)
                 for parcel, reply in zip(parcels, replies, strict=True)
             ]
-        targets = {target: index for index, target in enumerate({parcel.target for parcel in parcels}, 3)}
         moves = [
             Move(message, targets[target], None if message.handle is not None and body is message.body else body)
             for message, target, body in parcels

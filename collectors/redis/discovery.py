@@ -23,7 +23,9 @@ _FILTERS: dict[str, tuple[bytes, ...]] = {
     "list": (b"TYPE", b"list"),
     "stream": (b"TYPE", b"stream"),
     "binding": (b"MATCH", b"*" + BINDING_MARK + b"*", b"TYPE", b"set"),
+    "index": (b"MATCH", b"*:queues", b"TYPE", b"set"),  # As Sidekiq keeps under a namespace.
 }
+_QUEUE_ROLES = ("list", "stream")
 
 
 class Discovery:
@@ -33,7 +35,7 @@ class Discovery:
         # Each key's role, and the day on which it was last seen.
         remembered = {name.encode("latin-1"): (role, day) for name, (role, day) in memory.items()}
         self.keys: dict[bytes, tuple[str, int]] = {
-            key: entry for key, entry in remembered.items() if entry[0] == "binding" or wanted(key)
+            key: entry for key, entry in remembered.items() if entry[0] not in _QUEUE_ROLES or wanted(key)
         }
         self.bindings: dict[bytes, frozenset[bytes]] = {}
         self.version = 0  # Rises whenever the keys, their roles or the bindings change.
@@ -75,7 +77,9 @@ class Discovery:
         known = self.keys.get(key)
         if b"queuewatch" in key and key.endswith(b".pidbox"):  # Our own, for the moment that we wait for workers.
             return
-        if known is None and role != "binding":
+        if key.startswith(b"queuewatch:"):  # Our own broker, when scaled out, may share a Redis that we watch.
+            return
+        if known is None and role in _QUEUE_ROLES:
             if not self._wanted(key):
                 self._has_rejected = True
                 return

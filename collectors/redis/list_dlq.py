@@ -1,50 +1,38 @@
-"""A DLQ that is a list. Its entries are known by their digest and their distance from the oldest end."""
+"""A DLQ that is a list."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from hashlib import sha1
 
-from collectors.contract import Bookmark, DeadMessage, Page, Parcel, QueueInfo
+from collectors.contract import Bookmark, DeadMessage, Parcel, QueueInfo
 from collectors.formats import celery
-from collectors.redis.dead_letters import WRONG_TYPE, Argument, Move, RedisDlq, script
+from collectors.redis.dead_letters import WRONG_TYPE, Argument, Move, script
 from collectors.redis.lists import PUSHED_RIGHT
 from collectors.redis.node import command
+from collectors.redis.ranked_dlq import RankedDlq
 from collectors.redis.tasks import priority_list
 
-MAX_SHIFT_PAGES = 4  # How far back a bookmark that has moved is looked for.
 # Removing an entry means walking to it. This many steps take Redis about 10 ms.
 STEPS_PER_BATCH = 8_000_000
 MIN_BATCH = 16
 
 
-class ListDlq(RedisDlq):
+class ListDlq(RankedDlq):
     refs_repeat = True
-    SCRIPT = script("move_list.lua")
+    SCRIPT = script(__name__, "move_list.lua")
 
     @cached_property
     def _sides(self) -> dict[bytes, str]:
         """The end at which the DLQ, and each destination that has been packed for, is pushed to."""
         return {self.info.key: _side(self.info)}
 
-    def after(self, bookmark: Bookmark) -> Page | None:
-        # The page overlaps the last, which shows how far things have moved. A capped DLQ moves with each arrival.
-        passed, reach = bookmark.passed, 1
-        entries = [] if passed else self._read(0, self._page_size)
-        while passed:
-            start = max(passed - reach, 0)
-            entries = self._read(start, passed + self._page_size)
-            places = reversed(range(min(passed - start, len(entries))))
-            if (at := next((at for at in places if sha1(entries[at]).digest() == bookmark.ref), None)) is not None:
-                passed, entries = start + at + 1, entries[at + 1 :]
-                break
-            if not start or reach >= self._fitting * MAX_SHIFT_PAGES:
-                return None
-            reach *= 8
-        messages = [
+    def read(self, start: int, end: int) -> list[DeadMessage]:
+        pushed_right = _side(self.info) == "R"
+        entries = self.link.call("LRANGE", self.info.key, *((start, end - 1) if pushed_right else (-end, -start - 1)))
+        return [
             DeadMessage(sha1(entry).digest(), entry, None, self._origin, None, distance)
-            for distance, entry in enumerate(entries, passed)
+            for distance, entry in enumerate(entries if pushed_right else reversed(entries), start)
         ]
-        return Page(messages, bookmark.passed - passed)
 
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
         if target.kind == "celery":
@@ -73,15 +61,6 @@ class ListDlq(RedisDlq):
             return limit
         from_nearer_end = min(bookmark.passed, self.link.call("LLEN", self.info.key) - bookmark.passed)
         return min(limit, max(MIN_BATCH, STEPS_PER_BATCH // max(from_nearer_end, 1)))
-
-    def _read(self, start: int, end: int) -> list[bytes]:
-        """By distance from the oldest end."""
-        pushed_right = _side(self.info) == "R"
-        entries: list[bytes] = self.link.call(
-            "LRANGE", self.info.key, *((start, end - 1) if pushed_right else (-end, -start - 1))
-        )
-        self._note_sizes(entries)
-        return entries if pushed_right else entries[::-1]
 
 
 def _side(queue: QueueInfo) -> str:

@@ -64,7 +64,7 @@ class Lists:
         if key in queue.processing_keys:
             return Processing(key)
         side = next((side for side, names in self._sides if names.match(queue.info.name)), None)
-        return Waiting(key, kombu=queue.prefix is not None, side=side, empty_at=empty_at)
+        return Waiting(key, unique=queue.prefix is not None, side=side, empty_at=empty_at)
 
     def _recall(self) -> None:
         plans = []

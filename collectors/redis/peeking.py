@@ -29,16 +29,20 @@ MIX_BYTES = 1_000_000
 
 
 def peek_lists(link: Link, lists: Lists, tasks: Tasks, info: QueueInfo) -> Peek:
-    parts = [part for part in lists.waiting[info.key] if part.length]
+    held, consumers = _celery(link, lists, tasks, info) if info.kind == "celery" else _processing(link, lists, info)
+    return peek_waiting(link, lists.waiting[info.key], held, consumers)
+
+
+def peek_waiting(link: Link, parts: list[Waiting], held: list[Sighting], consumers: list[tuple[str, str]]) -> Peek:
+    parts = [part for part in parts if part.length]
     waiting: list[Sighting] = []
     mixed: list[bytes] = []
     for part in sorted(parts, key=lambda part: part.by or 0):
         oldest = _oldest(link, part, 0, SHOWN)
-        waiting += [_sighting(entry, None if index else part.by) for index, entry in enumerate(oldest)]
+        waiting += [sighting(entry, None if index else part.by) for index, entry in enumerate(oldest)]
         share = part.length / sum(each.length for each in parts)
         mixed += _spread(link, part, round(share * _affordable(oldest)))
     waiting.sort(key=lambda seen: seen.since or float("inf"))
-    held, consumers = _celery(link, lists, tasks, info) if info.kind == "celery" else _processing(link, lists, info)
     held.sort(key=lambda seen: seen.since or float("inf"))
     return Peek(waiting[:SHOWN], held[:SHOWN], _mix(mixed), consumers[:CONSUMERS_SHOWN])
 
@@ -56,14 +60,14 @@ def peek_stream(link: Link, streams: Streams, info: QueueInfo) -> Peek:
     held = []
     for entry_id, consumer, idle, deliveries in link.call("XPENDING", info.key, info.group, "-", "+", PENDING_SHOWN):
         found = link.call("XRANGE", info.key, entry_id, entry_id)
-        seen = _sighting(formats.stream.join(found[0][1])) if found else Sighting("", "(trimmed from the stream)")
+        seen = sighting(formats.stream.join(found[0][1])) if found else Sighting("", "(trimmed from the stream)")
         since = pending_since(entry_id, idle, deliveries, now)
         held.append(seen._replace(since=since, holder=printable(consumer), deliveries=deliveries))
     consumers = sorted(
         map(fields, link.call("XINFO", "CONSUMERS", info.key, info.group)), key=lambda each: each[b"idle"]
     )
     return Peek(
-        [_sighting(body, time_of(entry[0])) for entry, body in zip(entries[:SHOWN], bodies, strict=False)],
+        [sighting(body, time_of(entry[0])) for entry, body in zip(entries[:SHOWN], bodies, strict=False)],
         held,
         _mix(bodies),
         [
@@ -76,7 +80,7 @@ def peek_stream(link: Link, streams: Streams, info: QueueInfo) -> Peek:
     )
 
 
-def _sighting(entry: bytes, since: float | None = None, holder: str = "") -> Sighting:
+def sighting(entry: bytes, since: float | None = None, holder: str = "") -> Sighting:
     about = formats.describe(entry)
     return Sighting(about.task, about.summary, since or formats.enqueued_at(entry), holder)
 
@@ -116,7 +120,7 @@ def _processing(link: Link, lists: Lists, info: QueueInfo) -> tuple[list[Sightin
         ]
         holder = printable(part.key.removeprefix(info.key + b":processing")[1:])
         for entry in reversed(entries):
-            held.append(_sighting(entry, holder=holder)._replace(since=part.first_seen.get(sha1(entry).hexdigest())))
+            held.append(sighting(entry, holder=holder)._replace(since=part.first_seen.get(sha1(entry).hexdigest())))
     return held, []
 
 
@@ -132,7 +136,7 @@ def _celery(link: Link, lists: Lists, tasks: Tasks, info: QueueInfo) -> tuple[li
         oldest, link.pipeline([command("HGET", reserved.key, task.tag) for task in oldest]), strict=True
     ):
         if isinstance(entry, bytes):
-            held.append(_sighting(orjson.dumps(orjson.loads(entry)[0]), task.since))
+            held.append(sighting(orjson.dumps(orjson.loads(entry)[0]), task.since))
     busy = Counter(seen.holder for seen in running.values())
     return held, [
         (line(worker), f"{busy[worker]:,} running") for worker in (census.consumers.get(name, ()) if census else ())

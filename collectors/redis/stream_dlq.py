@@ -13,7 +13,7 @@ MAX_BATCH = 334  # Each entry costs the script an XADD of its own.
 
 
 class StreamDlq(RedisDlq):
-    SCRIPT = script("move_stream.lua")
+    SCRIPT = script(__name__, "move_stream.lua")
 
     def after(self, bookmark: Bookmark) -> Page:
         key, size = self.info.key, self._page_size

@@ -23,7 +23,7 @@ RECALL_DEPTH = 10_000  # How many arrivals there can have been while Queuewatch 
 class Waiting:
     """A list of waiting messages. Arrivals are counted by how far the entry that was at an end has since moved."""
 
-    def __init__(self, key: bytes, *, kombu: bool, side: int | None = None, empty_at: float | None = None) -> None:
+    def __init__(self, key: bytes, *, unique: bool, side: int | None = None, empty_at: float | None = None) -> None:
         self.key = key
         self.length = 0
         self.by: float | None = None
@@ -32,9 +32,11 @@ class Waiting:
         self.consumed_at = 0.0
         self.was_stamped = False
         self.error: ResponseError | None = None
-        self.side = LEFT if kombu else side  # The end at which producers push, once it is known.
+        self.side = LEFT if unique else side  # The end at which producers push, once it is known.
         self._side_is_fixed = self.side is not None
-        self._kombu = kombu  # Its entries always differ. Anyone else's may repeat.
+        self._unique = (
+            unique  # Whether it is a library's queue, which is pushed to at the left and never repeats an entry.
+        )
         self._markers: dict[int, bytes] = {}
         self._stamps: dict[int, float | None] = {}
         self._arrivals = Arrivals(empty_at)
@@ -48,7 +50,7 @@ class Waiting:
         for end, marker in self._markers.items():
             depth, rank = self._depth(end), -1 if end == RIGHT else 1
             commands.append(command(b"LPOS", self.key, marker, b"RANK", rank, b"MAXLEN", depth))
-            if not self._kombu:
+            if not self._unique:
                 commands.append(command(b"LPOS", self.key, marker, b"RANK", 2 * rank, b"MAXLEN", REPEAT_WINDOW))
         return commands
 
@@ -58,7 +60,7 @@ class Waiting:
         found, unclear = {}, False
         for end in self._markers:
             index = next(replies)
-            repeat = None if self._kombu else next(replies)
+            repeat = None if self._unique else next(replies)
             if repeat is not None or isinstance(index, ResponseError):
                 unclear = True
             elif index is not None and isinstance(length, int):
@@ -135,7 +137,7 @@ class Waiting:
         if left is None:
             self._markers, self._stamps, self._reads_both_ends = {}, {}, True
             return
-        if self._kombu:
+        if self._unique:
             self._markers = {LEFT: left}
             stamp = formats.enqueued_at(right) if right else None
             self._reads_both_ends = stamp is not None or formats.is_stamped(left)

@@ -57,7 +57,7 @@ def compose(lease: Lease, now: float) -> float:
     told = [alert for alert in heard if alert.told_at and not alert.resolved_at]
     more = [alert for alert in heard if alert.told_at and _has_more(alert, flows.get(alert.queue_id or 0), now)]
     times = [*(alert.fired_at or 0 for alert in first), *(alert.resolved_at or 0 for alert in ended)]
-    if times and now < (ready_at := min(times) + GATHER_SECONDS):
+    if times and now < (ready_at := min(times) + GATHER_SECONDS) <= now + 2 * GATHER_SECONDS:  # Clocks can step back.
         return ready_at
     unanswered = [(now - (each.told_at or 0), each) for each in told if not each.acknowledged_by and each not in more]
     any_due = any(waited >= REMINDER_SECONDS for waited, _ in unanswered)

@@ -8,13 +8,12 @@ from contextlib import closing
 import pytest
 
 from collectors import open_collector, why_unknown
+from tests.support.brokers import FIXTURES
 from tests.support.waiting import until
 from tests.support.watching import read, read_once
 
 
-@pytest.fixture(
-    params=["lists", "streams", "celery", "sqs", "sqs_fifo", "rpush_lists", "valkey_lists", "valkey_streams"]
-)
+@pytest.fixture(params=FIXTURES)
 def broker(request):
     return request.getfixturevalue(request.param)
 
@@ -35,7 +34,8 @@ def test_an_empty_source_has_no_queues(collector):
 
 def test_a_queue_is_found_with_no_configuration(broker, collector):
     broker.put("jobs", b"1", b"2", b"3")
-    [reading] = read(collector).values()
+    reading, *dlqs = read(collector).values()
+    assert [each.queue.is_dlq for each in dlqs] == [True] * broker.always_has_dlq
     assert (reading.queue.kind, reading.depth, reading.error, reading.queue.is_dlq) == (broker.kind, 3, "", False)
     assert "depth" not in reading.lower_bounds
 
@@ -50,7 +50,7 @@ def test_reserved_messages_are_in_flight_and_not_waiting(broker, collector):
     broker.put("jobs", b"1", b"2", b"3", b"4", b"5")
     read(collector)
     broker.reserve("jobs", 2)
-    [reading] = read(collector).values()
+    reading = jobs(read(collector))
     assert (reading.depth, reading.in_flight) == (3, 2)
 
 
@@ -92,7 +92,7 @@ def test_each_number_is_given_or_explained(broker, collector):
         name for name in ("depth", "in_flight", "scheduled", "age", "consumers", "dead") if numbers[name] is None
     }
     assert unknown <= why_unknown(broker.kind).keys()
-    assert len(reading.queue.findings) == 1, "It has no DLQ."
+    assert len(reading.queue.findings) == (not broker.always_has_dlq), "That it has no DLQ is a finding."
 
 
 def test_include_and_exclude_take_a_queues_dlq_with_it(broker):
@@ -115,7 +115,8 @@ def test_a_doubtful_name_is_a_dlq_only_once_an_admin_says_so(broker):
 
 def test_an_admin_can_say_that_a_dlq_is_real_work(broker):
     broker.kill("jobs", b"x")
-    assert not any(reading.queue.is_dlq for reading in read_once(broker.url, not_dlqs="jobs*").values())
+    readings = read_once(broker.url, not_dlqs=broker.dlq_name("jobs") + "*")
+    assert not any(reading.queue.is_dlq for reading in readings.values())
 
 
 def test_collectors_import_no_django():

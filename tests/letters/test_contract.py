@@ -10,15 +10,13 @@ from collectors.formats import describe
 from dashboard.accounts.models import AuditEntry
 from dashboard.letters import grouping, operations
 from dashboard.letters.models import Index, Letter
-from tests.support.brokers import RedisLists
+from tests.support.brokers import FIXTURES
 from tests.support.waiting import until
 from tests.support.watching import sampled_meanwhile, tally
 from tests.support.worker import worker
 
 
-@pytest.fixture(
-    params=["lists", "streams", "celery", "sqs", "sqs_fifo", "rpush_lists", "valkey_lists", "valkey_streams"]
-)
+@pytest.fixture(params=FIXTURES)
 def broker(request):
     return request.getfixturevalue(request.param)
 
@@ -124,13 +122,10 @@ def test_cancelling_before_the_first_batch_moves_nothing(broker, watched):
 def consumer(broker, fails):
     """Consumes "jobs" on a thread, and gives the list of what it got. If it `fails`, all goes back to the DLQ."""
     got, stop = [], threading.Event()
-    mover = RedisLists(broker.url) if fails and broker.kind == "celery" else broker  # The hook keeps a task's envelope.
 
     def consume():
         while not stop.wait(0.05):
-            got.extend(taken := mover.take("jobs"))
-            if fails and taken:
-                mover.put(broker.dlq_name("jobs"), *taken)
+            got.extend((broker.fail if fails else broker.take)("jobs"))
 
     thread = threading.Thread(target=consume)
     thread.start()

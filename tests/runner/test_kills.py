@@ -9,17 +9,17 @@ from collections import Counter
 
 from tests.support.waiting import until
 
-BROKERS = ("lists", "streams", "celery", "sqs", "sqs_fifo")
+BROKERS = ("lists", "streams", "celery", "sidekiq", "sqs", "sqs_fifo")
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(metafunc.config.getoption("kills")))
+    metafunc.parametrize("seed", range(max(metafunc.config.getoption("kills"), len(BROKERS))))
 
 
 def test_every_message_is_accounted_for(product, request, seed):
     dice, kind = random.Random(seed), BROKERS[seed % len(BROKERS)]
     broker, on_sqs = request.getfixturevalue(kind), kind.startswith("sqs")
-    count = {"lists": 30_000, "streams": 15_000, "celery": 3000}.get(kind, 240)
+    count = {"lists": 30_000, "streams": 15_000, "celery": 3000, "sidekiq": 15_000}.get(kind, 240)
     sent = [
         b"%s<%d>" % (dice.choice([b"keep", b"drop"]), dice.randrange(count // 3)) for _ in range(count)
     ]  # With twins.

@@ -1,7 +1,12 @@
-"""Each kind of queue, driven as its own users would. A broker joins the contract suites by having a class here."""
+"""Each kind of queue, driven as its own users would.
+
+A broker joins the contract suites by having a class like these, and its fixture in FIXTURES.
+"""
 
 import base64
 import json
+import os
+import time
 import uuid
 
 import boto3
@@ -10,11 +15,23 @@ from celery import Celery
 
 from dashboard.demo.servers import REGION
 
+FIXTURES = ["lists", "streams", "celery", "sidekiq", "sqs", "sqs_fifo", "rpush_lists", "valkey_lists", "valkey_streams"]
 
-class RedisLists:
-    kind = "list"
+
+class Broker:
     suffix = ""
     options = {}
+    always_has_dlq = False
+
+    def fail(self, name):
+        """Consume all that waits, and let it die again. Gives something distinct for each message."""
+        if taken := self.take(name):
+            self.put(self.dlq_name(name), *taken)
+        return taken
+
+
+class RedisLists(Broker):
+    kind = "list"
 
     def __init__(self, url):
         self.url = url
@@ -106,16 +123,71 @@ class CeleryOnRedis(RedisLists):
         self.app.amqp.queues[name].bind(self._connection.default_channel).declare()
         super().kill(name, *bodies)
 
+    def fail(self, name):
+        """The hook keeps a task's envelope."""
+        if taken := self.client.rpop(name, 10**7) or []:
+            self.client.lpush(self.dlq_name(name), *taken)
+        return taken
+
     def close(self):
         self._connection.default_channel.qos.restore_at_shutdown = False
         self._connection.release()
 
 
-class Sqs:
+class Sidekiq(RedisLists):
+    """With the keys and fields of version 7. tests/sidekiq has a real worker, and the other versions."""
+
+    kind = "sidekiq"
+    always_has_dlq = True
+
+    def job(self, name, *arguments, **fields):
+        job = {"retry": True, "queue": name, "args": arguments, "class": "Job", "jid": os.urandom(12).hex()}
+        return {**job, "created_at": time.time(), "enqueued_at": time.time(), **fields}
+
+    def put(self, name, *bodies):
+        self.client.sadd("queues", name)
+        self.client.lpush(f"queue:{name}", *(compact(self.job(name, body.decode())) for body in bodies))
+
+    def reserve(self, name, count, identity="host:1:a"):
+        self.client.sadd("processes", identity)
+        self.client.hset(identity, mapping={"info": json.dumps({"queues": [name]}), "beat": time.time()})
+        for job in self.client.rpop(f"queue:{name}", count):
+            work = {"queue": name, "payload": job.decode(), "run_at": int(time.time())}
+            self.client.hset(f"{identity}:work", os.urandom(2).hex(), json.dumps(work))
+
+    def take(self, name):
+        if name == "dead":
+            jobs = [job for job, _ in self.client.zpopmin("dead", 10**7)]
+        else:
+            jobs = super().take(f"queue:{name}")
+        return [json.loads(job)["args"][0].encode() for job in jobs]
+
+    def dlq_name(self, name):
+        return "dead"
+
+    def kill(self, name, *bodies):
+        self.client.sadd("queues", name)
+        failure = {"error_class": "RuntimeError", "error_message": "failed", "retry_count": 25}
+        self.bury(compact(self.job(name, body.decode(), **failure)) for body in bodies)
+
+    def bury(self, jobs, key="dead"):
+        last = max([time.time(), *(score for _, score in self.client.zrange(key, -1, -1, withscores=True))])
+        self.client.zadd(key, {job: last + number / 10**6 for number, job in enumerate(jobs, 1)})
+
+    def fail(self, name):
+        if taken := super().take(f"queue:{name}"):
+            self.bury(taken)
+        return taken
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+class Sqs(Broker):
     kind = "sqs"
     url = f"sqs://{REGION}"
     options = {"hide_for": "3s"}
-    suffix = ""
 
     def __init__(self, endpoint):
         """The endpoint is the emulator's own, so that injected faults hit only the product."""

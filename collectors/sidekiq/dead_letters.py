@@ -1,0 +1,63 @@
+"""Sidekiq's dead set, and a Sidekiq queue that an admin has declared to be a DLQ."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from hashlib import sha1
+
+from collectors.contract import DeadMessage, Parcel, QueueInfo
+from collectors.formats import sidekiq as job
+from collectors.redis.dead_letters import Argument, Move, RedisDlq, script
+from collectors.redis.list_dlq import ListDlq
+from collectors.redis.node import command
+from collectors.redis.ranked_dlq import RankedDlq
+from collectors.sidekiq import keys
+
+
+class Retrying(RedisDlq):
+    @cached_property
+    def _unlisted(self) -> dict[bytes, QueueInfo | None]:
+        """The destinations that have been packed for, until they are known to be in Sidekiq's set of queues."""
+        return {}
+
+    def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
+        if target.kind != keys.KIND:
+            raise ValueError("Its destination is not a Sidekiq queue.")
+        self._unlisted.setdefault(target.key, target)
+        return Parcel(message, target.key, job.for_retry(message.body, keys.name_of(target).decode(errors="replace")))
+
+    def prepare(self, targets: Collection[bytes]) -> None:
+        for target in filter(None, map(self._unlisted.get, targets)):
+            self.link.call("SADD", keys.prefix_of(target) + keys.QUEUES, keys.name_of(target))
+            self._unlisted[target.key] = None
+
+
+class DeadQueue(Retrying, ListDlq):
+    pass
+
+
+class DeadSet(Retrying, RankedDlq):
+    """Its members all differ, and are removed by value."""
+
+    SCRIPT = script(__name__, "move_dead.lua")
+
+    def read(self, start: int, end: int) -> list[DeadMessage]:
+        reply = self.link.call("ZRANGE", self.info.key, start, end - 1, "WITHSCORES")
+        lists = keys.of_queue(keys.prefix_of(self.info), b"")
+        return [
+            DeadMessage(
+                sha1(raw).digest(), raw, None, (name := job.queue_of(raw)) and lists + name, None, at, float(score)
+            )
+            for at, raw, score in zip(range(start, end), reply[::2], reply[1::2], strict=False)
+        ]
+
+    def arguments(self, targets: Sequence[bytes], moves: Sequence[Move], shift: int) -> list[Argument]:
+        arguments: list[Argument] = ["held" if moves and moves[0].message.handle is None else "dead"]
+        for message, target, body in moves:
+            arguments += (b"" if message.handle is None else message.body, target, body or b"")
+        return arguments
+
+    def adding(self, parcel: Parcel) -> bytes:
+        return command("LPUSH", parcel.target, parcel.body)
+
+    def removing(self, message: DeadMessage) -> bytes:
+        return command("ZREM", self.info.key, message.body)

@@ -1,0 +1,19 @@
+"""Sidekiq's key names. With redis-namespace, each follows a prefix such as `shop:`."""
+
+from collectors.contract import QueueInfo
+
+KIND = "sidekiq"
+QUEUES, PROCESSES = SETS = (b"queues", b"processes")
+SCHEDULE, RETRY, DEAD = SORTED_SETS = (b"schedule", b"retry", b"dead")
+
+
+def of_queue(prefix: bytes, name: bytes) -> bytes:
+    return prefix + b"queue:" + name
+
+
+def prefix_of(queue: QueueInfo) -> bytes:
+    return queue.private.encode("latin-1")
+
+
+def name_of(queue: QueueInfo) -> bytes:
+    return queue.key.removeprefix(of_queue(prefix_of(queue), b""))

@@ -1,0 +1,22 @@
+require "json"
+require "logger"
+require "sidekiq"
+require "sidekiq/api"
+
+class Keep
+  include Sidekiq::Worker
+  sidekiq_options queue: "jobs", retry: 0, backtrace: true
+
+  def perform(*arguments)
+    folder = ENV.fetch("FOLDER")
+    raise ArgumentError, "Bad deploy" unless File.exist?("#{folder}/fixed")
+    File.write("#{folder}/kept.txt", JSON.generate(arguments) + "\n", mode: "a")
+  end
+end
+
+class Hold
+  include Sidekiq::Worker
+  sidekiq_options queue: "jobs"
+
+  def perform = sleep(600)
+end
