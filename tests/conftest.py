@@ -4,6 +4,7 @@ from contextlib import closing
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
+import django.conf
 import hypothesis
 import pytest
 import redis
@@ -13,8 +14,10 @@ from dashboard.demo import servers
 from dashboard.queues import sources
 from tests.support import brokers
 from tests.support.mailbox import Mailbox
+from tests.support.postgresql import Postgresql
 from tests.support.product import Product
 from tests.support.proxies import SqsProxy
+from tests.support.restartable import RestartableRedis
 from tests.support.watching import Watched
 
 pytest_plugins = ["tests.support.rabbitmq"]
@@ -25,6 +28,18 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=5, help="rounds of tests/runner/test_kills.py")
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with Postgresql(urlsplit(django.conf.settings.DATABASE_URL).port or servers.free_port()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    if django.conf.settings.DATABASE_URL:
+        request.getfixturevalue("postgresql")
 
 
 @pytest.fixture(scope="session")
@@ -159,7 +174,23 @@ def admin(client, transactional_db):
 
 
 @pytest.fixture
-def product(tmp_path, mailbox):
-    with Product(tmp_path, EMAIL_URL=mailbox.url) as running:
+def own_redis(tmp_path):
+    with RestartableRedis(tmp_path / "own-redis") as server:
+        yield server
+
+
+@pytest.fixture
+def scaled(tmp_path, mailbox, postgresql, own_redis):
+    """An installation that is scaled out, with no process started yet."""
+    settings = {"DATABASE_URL": postgresql.new_database(), "REDIS_URL": own_redis.url, "SECRET_KEY": "k" * 50}
+    with Product(tmp_path, EMAIL_URL=mailbox.url, **settings) as running:
         yield running
-    assert "Traceback" not in running.output
+    assert "Traceback" not in running.all_output
+
+
+@pytest.fixture
+def product(request, tmp_path, mailbox):
+    database = request.getfixturevalue("postgresql").new_database() if django.conf.settings.DATABASE_URL else ""
+    with Product(tmp_path, EMAIL_URL=mailbox.url, DATABASE_URL=database) as running:
+        yield running
+    assert "Traceback" not in running.all_output

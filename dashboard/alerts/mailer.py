@@ -1,12 +1,14 @@
 import smtplib
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import formatdate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.core.mail import EmailMultiAlternatives, get_connection
 
 from dashboard.alerts.models import Delivery
+from dashboard.jobs.lease import LeaseLost
 
 NOT_CONFIGURED = "No mail server is set. Start Queuewatch with QUEUEWATCH_EMAIL_URL=smtp://HOST:PORT."
 
@@ -19,8 +21,10 @@ class Failure(NamedTuple):
 class Mailer:
     """One connection to the mail server, for one round of the outbox."""
 
-    def __init__(self) -> None:
-        self._server = get_connection()
+    def __init__(self, check: Callable[[], None]) -> None:
+        """`check` raises if the outbox is no longer ours."""
+        self._check = check
+        self._server: Any = get_connection()
         # Without a server a mail is not kept: setting one weeks later should not send weeks of old news.
         self._outage = None if settings.EMAIL_HOST else Failure(NOT_CONFIGURED, permanent=True)
 
@@ -37,7 +41,8 @@ class Mailer:
         message = EmailMultiAlternatives(mail.subject, mail.text, to=[mail.recipient], headers=headers)
         message.attach_alternative(mail.html, "text/html")
         try:
-            self._server.open()
+            if self._server.open():
+                self._guard(self._server.connection)
             self._server.send_messages([message])
         except (smtplib.SMTPRecipientsRefused, ValueError) as refusal:
             codes = [code for code, _ in getattr(refusal, "recipients", {}).values()]
@@ -50,6 +55,20 @@ class Mailer:
             self._outage = Failure(f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}: {error}")
         return self._outage
 
+    def _guard(self, session: smtplib.SMTP) -> None:
+        """A runner that froze while it waited for the server must not finish a mail that its successor has sent."""
+        write = session.send
+
+        def send(data: Any) -> None:
+            try:
+                self._check()
+            except Exception:
+                session.close()  # Any further word could be taken for part of the mail.
+                raise
+            write(data)
+
+        session.send = send  # type: ignore[method-assign, assignment]
+
     def close(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError, LeaseLost):
             self._server.close()

@@ -26,7 +26,9 @@ def waiting() -> QuerySet[Delivery]:
 def deliver(lease: Lease, deliveries: QuerySet[Delivery], send: Callable[[Delivery], Failure | None]) -> float | None:
     held_up: set[str] = set()  # A recipient's messages keep their order, so "resolved" never comes before "firing".
     for delivery in deliveries.select_related("channel"):
-        if delivery.recipient not in held_up and (delivery.due_at or 0) <= time.time():
+        # No retry is ever further off than that, unless the clock has been set back.
+        is_waiting = 0 < (delivery.due_at or 0) - time.time() <= LONGEST_RETRY_SECONDS
+        if delivery.recipient not in held_up and not is_waiting:
             lease.check()
             _note(lease, delivery, send(delivery))
         if delivery.due_at is not None:

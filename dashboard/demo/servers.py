@@ -24,7 +24,7 @@ def free_port() -> int:
 
 def isolated_environment(sqs_port: int) -> dict[str, str]:
     """Our environment, without anything that could lead to the user's own brokers, AWS account or data."""
-    theirs = ("AWS_", "CELERY_", "QUEUEWATCH_")
+    theirs = ("AWS_", "CELERY_", "PG", "QUEUEWATCH_")
     return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | {
         "AWS_ENDPOINT_URL": f"http://{HOST}:{sqs_port}",
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -39,7 +39,11 @@ def isolated_environment(sqs_port: int) -> dict[str, str]:
 
 @contextmanager
 def process(
-    arguments: Sequence[object], log: Path | None, environment: Mapping[str, str] | None = None, port: int | None = None
+    arguments: Sequence[object],
+    log: Path | None,
+    environment: Mapping[str, str] | None = None,
+    port: int | None = None,
+    user: str | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run a program for the length of the block, which starts once its port is open. With no log, it prints."""
     with open(log or os.devnull, "ab") as file:
@@ -50,6 +54,7 @@ def process(
             stderr=file if log else None,
             cwd=log.parent if log else None,
             env=environment,
+            user=user,
             process_group=0,  # Ctrl-C is for its parent, which stops things in order.
         )
     try:

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from django.db import DatabaseError, connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Case, F, Q, QuerySet, When
 
 from dashboard.jobs.models import Job, Kind
 from dashboard.jobs.schedule import claimable, schedule
 
 LEASE_SECONDS = 10  # How long a dead runner's work waits to be taken over.
 RETRY_SECONDS = 5
+# A collector learns from one sample to the next, so a source stays with its runner unless that is this late.
+HANDOVER_SECONDS = 4
+CLOCK_SLACK_SECONDS = 5  # How far the clocks of two machines may differ.
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +30,29 @@ class Lease:
     def __init__(self, kind: Kind, target: int, stopping: threading.Event) -> None:
         self.kind = kind
         self.target = target
+        self.taken_over = False  # Whether another runner may have had it since this one last did.
         self._token = uuid.uuid4().hex
         self._stopping = stopping
 
     @classmethod
-    def claim(cls, kind: Kind, target: int, stopping: threading.Event | None = None) -> "Lease | None":
+    @transaction.atomic
+    def claim(
+        cls, kind: Kind, target: int, stopping: threading.Event | None = None, runner: str = ""
+    ) -> "Lease | None":
+        """A runner with a name becomes the home of the sources that it samples."""
         lease, now = cls(kind, target, stopping or threading.Event()), time.time()
-        job = Job.objects.filter(claimable(now), kind=kind, target=target)
-        return lease if job.update(lease=lease._token, leased_until=now + LEASE_SECONDS, due_at=None) else None
+        ours = Q(home__in=("", runner)) | Q(due_at__lte=now - HANDOVER_SECONDS) | Q(leased_until__lt=now)
+        job = Job.objects.filter(claimable(now), ours, kind=kind, target=target)
+        if not (found := job.values_list("home").first()):
+            return None
+        home = runner if kind == Kind.SAMPLE else ""
+        lease.taken_over = found[0] != home
+        job.update(lease=lease._token, leased_until=now + LEASE_SECONDS, due_at=None, home=home)
+        return lease
 
     def run(self, work: Callable[["Lease"], float | None]) -> None:
         """Do the work, which answers when it is next due, renewing the lease meanwhile."""
-        done = threading.Event()
+        done, clock = threading.Event(), time.time() - time.monotonic()
         threading.Thread(target=self._renew, args=[done], name="lease", daemon=True).start()
         due_at: float | None = time.time()
         try:
@@ -50,12 +64,21 @@ class Lease:
             due_at = time.time() + RETRY_SECONDS
         finally:
             done.set()
-            with transaction.atomic():
-                if self._held().update(lease="", leased_until=None) and due_at is not None:
-                    schedule(self.kind, self.target, at=due_at)
+            was_set_back = time.time() - time.monotonic() < clock - CLOCK_SLACK_SECONDS
+            self._release(0 if was_set_back else due_at)
+
+    @transaction.atomic
+    def _release(self, due_at: float | None) -> None:
+        now = time.time()
+        # The time that it ran for is not lateness, for which another runner would take it.
+        wanted_at = Case(When(due_at__lt=now, then=now), default=F("due_at"))
+        if self._held().update(lease="", leased_until=None, due_at=wanted_at) and due_at is not None:
+            schedule(self.kind, self.target, at=max(due_at, now))
 
     def check(self) -> None:
-        if self._stopping.is_set() or not self._held().exists():
+        """After this, it is ours for half a lease at least."""
+        has_time = self._held().filter(leased_until__gt=time.time() + LEASE_SECONDS / 2)
+        if self._stopping.is_set() or not (has_time.exists() or self._extend()):
             raise LeaseLost
 
     @contextmanager
@@ -83,6 +106,6 @@ class Lease:
         while not done.wait(LEASE_SECONDS / 4):
             try:
                 self._extend()
-            except DatabaseError as error:
-                log.warning("Could not renew the lease on the %s job: %s", self.kind, error)
+            except DatabaseError:
+                log.exception("Could not renew the lease on the %s job.", self.kind)
         connection.close()

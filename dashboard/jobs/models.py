@@ -12,6 +12,8 @@ class Job(models.Model):
     kind = models.CharField(max_length=10, choices=Kind)
     target = models.BigIntegerField(default=0)
     due_at = models.FloatField(null=True, db_index=True)  # When it is next wanted, even while it runs.
+    scheduled_at = models.FloatField(default=0, db_index=True)  # In the future only if the clock has been set back.
+    home = models.CharField(max_length=32, default="")  # The runner that has the first claim to it.
     lease = models.CharField(max_length=32, default="")
     leased_until = models.FloatField(null=True, db_index=True)
 

@@ -13,12 +13,12 @@ changed = threading.Event()
 
 def schedule(kind: Kind, *targets: int, at: float | None = None) -> None:
     """Have each job run by this time. One that is running runs once more."""
-    due_at = time.time() if at is None else at
+    now = time.time()
     sql.insert(
         Job,
-        ("kind", "target", "due_at", "lease"),
-        [(kind.value, target, due_at, "") for target in targets],
-        "ON CONFLICT (kind, target) DO UPDATE SET due_at = excluded.due_at"
+        ("kind", "target", "due_at", "scheduled_at", "home", "lease"),
+        [(kind.value, target, now if at is None else at, now, "", "") for target in targets],
+        "ON CONFLICT (kind, target) DO UPDATE SET due_at = excluded.due_at, scheduled_at = excluded.scheduled_at"
         " WHERE jobs_job.due_at IS NULL OR jobs_job.due_at > excluded.due_at",
     )
     transaction.on_commit(changed.set)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count, F, QuerySet
 
 from collectors import formats
 from collectors.contract import Access
@@ -230,8 +230,8 @@ def _narrow(operation: Operation, limit: int) -> None:
     if operation.action == Action.HOLD:
         operation.total = limit
         return
-    oldest = operation.item_set.order_by("letter__sent_at", "letter_id").values("letter_id")[:limit]
-    operation.item_set.exclude(letter_id__in=oldest).delete()
+    oldest = operation.item_set.order_by(F("letter__sent_at").asc(nulls_first=True), "letter_id")
+    operation.item_set.exclude(letter_id__in=oldest.values("letter_id")[:limit]).delete()
     _summarise(operation)
 
 

@@ -3,23 +3,23 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from channels.layers import get_channel_layer
-from django.db import transaction
+from django.db import OperationalError
 from django.http import Http404
+from django.template.loader import render_to_string
 
+from dashboard.live import topics
 from dashboard.live.parts import View
+from dashboard.live.topics import publish as publish
 
-GROUP = "topics"
 MIN_RENDER_SECONDS = 0.5
 # A view is rendered this often even if nothing is said to have changed: data goes stale in silence.
 MAX_RENDER_SECONDS = 3
 RENDER_THREADS = 4
-REJOIN_SECONDS = 3600  # A channel layer forgets a group's members after a day.
 
 log = logging.getLogger(__name__)
 
@@ -41,20 +41,9 @@ class Hub:
         self._listener: asyncio.Task[None] | None = None
         self._threads = ThreadPoolExecutor(RENDER_THREADS, "render")
 
-    def publish(self, *topics: str) -> None:
-        """Say, from any thread, that these changed. It takes effect when the current transaction commits."""
-
-        def send() -> None:
-            # The in-memory layer wakes its receiver only if it is called on the receiver's own loop.
-            if (listener := self._listener) and not listener.done() and (layer := get_channel_layer()):
-                message = layer.group_send(GROUP, {"type": "changed", "topics": topics})
-                asyncio.run_coroutine_threadsafe(message, listener.get_loop())
-
-        transaction.on_commit(send)
-
     def join(self, view: View, viewer: Viewer) -> None:
         if not self._listener or self._listener.done():
-            self._listener = asyncio.create_task(self._listen())
+            self._listener = asyncio.create_task(topics.listen(self._mark))
         if not (audience := self._audiences.get(view)):
             audience = self._audiences[view] = Audience(view.topics)
             audience.task = asyncio.create_task(self._serve(view, audience))
@@ -69,19 +58,10 @@ class Hub:
             audience.task.cancel()
             del self._audiences[view]
 
-    async def _listen(self) -> None:
-        layer = get_channel_layer()
-        assert layer
-        channel = await layer.new_channel()
-        while True:
-            await layer.group_add(GROUP, channel)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(REJOIN_SECONDS):
-                    while True:
-                        topics = (await layer.receive(channel))["topics"]
-                        for audience in self._audiences.values():
-                            if not audience.topics.isdisjoint(topics):
-                                audience.changed.set()
+    def _mark(self, changed: Collection[str]) -> None:
+        for audience in self._audiences.values():
+            if not audience.topics.isdisjoint(changed):
+                audience.changed.set()
 
     async def _serve(self, view: View, audience: Audience) -> None:
         loop = asyncio.get_running_loop()
@@ -90,7 +70,7 @@ class Hub:
             started = time.monotonic()
             audience.changed.clear()
             try:
-                html = await loop.run_in_executor(self._threads, view.render)
+                html = await loop.run_in_executor(self._threads, _render, view)
                 if html != audience.html:
                     audience.html = html
                     for viewer in audience.viewers:
@@ -108,5 +88,13 @@ class Hub:
                 await asyncio.wait_for(audience.changed.wait(), MAX_RENDER_SECONDS)
 
 
+def _render(view: View) -> str:
+    try:
+        return view.render()
+    except OperationalError:
+        if not view.part.same_everywhere:  # The strip at the top of every page says so for all.
+            raise
+        return render_to_string("live/unavailable.html")
+
+
 hub = Hub()
-publish = hub.publish

@@ -54,6 +54,7 @@ class Queue(models.Model):
     source = models.ForeignKey(Source, models.CASCADE, db_index=False)
     key = models.BinaryField()
     group = models.BinaryField()
+    digest = models.BinaryField()  # Of those two, which may be longer than PostgreSQL can index.
     kind = models.CharField(max_length=20)
     name = models.TextField()
     namespace = models.TextField()
@@ -90,7 +91,7 @@ class Queue(models.Model):
     watched_until = models.FloatField(db_default=0, db_index=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["source", "key", "group"], name="one_queue_per_key")]
+        constraints = [models.UniqueConstraint(fields=["source", "digest"], name="one_queue_per_key")]
         indexes = [
             models.Index(fields=["source", "revision"], name="queue_revision"),
             models.Index(fields=["source", "held"], name="queue_held"),

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
@@ -63,12 +64,17 @@ def load(source: Source) -> Mapping[Identity, Row]:
 def save(source: Source, rows: Sequence[Row]) -> list[Row]:
     """Write rows under the source's current revision, and give them back with their ids."""
     sql.update(Queue, (*_COLUMNS, "revision"), [(*_values(row), source.revision, row.id) for row in rows if row.id])
-    if not (new := [(*_values(row), source.revision, source.pk) for row in rows if not row.id]):
+    if not (new := [(*_values(row), source.revision, source.pk, _digest(row)) for row in rows if not row.id]):
         return list(rows)
-    sql.insert(Queue, (*_COLUMNS, "revision", "source_id"), new)
+    sql.insert(Queue, (*_COLUMNS, "revision", "source_id", "digest"), new)
     written = Queue.objects.filter(source=source, revision=source.revision).values_list("key", "group", "id")
     ids = {(key, group): queue_id for key, group, queue_id in written}
     return [row._replace(id=ids[row.reading.queue.key, row.reading.queue.group]) for row in rows]
+
+
+def _digest(row: Row) -> bytes:
+    key, group, *_ = row.reading.queue
+    return blake2b(b"%d:%b%b" % (len(key), key, group), digest_size=16).digest()
 
 
 def _values(row: Row) -> Iterable[Any]:

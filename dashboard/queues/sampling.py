@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from django.db import transaction
+from django.db import OperationalError, transaction
 
 from collectors.contract import BrokerError, Pace
 from dashboard.jobs.lease import Lease, LeaseLost
@@ -54,6 +54,8 @@ def sample(lease: Lease) -> Sampled:
         sources.close_collector(lease.target)
         removal.delete_source(lease)
         return Sampled(None)
+    if lease.taken_over:
+        sources.forget_collector(source.pk)
     started = time.time()
     focus = {bytes(key) for key in source.queue_set.filter(watched_until__gt=started).values_list("key", flat=True)}
     collector = None
@@ -68,7 +70,7 @@ def sample(lease: Lease) -> Sampled:
         else:
             return Sampled(full_at)
         changed = storing.store(lease, source, collector, collector.read(only), started, partial=only is not None)
-    except LeaseLost:
+    except (LeaseLost, OperationalError):  # Our own database's trouble is not the source's.
         raise
     except Exception as error:
         if not isinstance(error, BrokerError):
@@ -85,6 +87,8 @@ def sample(lease: Lease) -> Sampled:
 
 def _next_full(source: Source, pace: Pace, now: float) -> float:
     last = source.attempted_at
-    if last is None or source.wanted_at > last or last > now:
+    if last is None or last > now:
         return now
-    return last + (pace.watched if source.watched_until > now or not (source.discovered or source.error) else pace.idle)
+    eager = source.watched_until > now or not (source.discovered or source.error)
+    due_at = last + (pace.watched if eager else pace.idle)
+    return min(due_at, source.wanted_at) if source.wanted_at > last else due_at

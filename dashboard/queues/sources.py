@@ -110,6 +110,12 @@ def collector_for(source: Source) -> Collector:
         return _collectors[source.pk][1]
 
 
+def forget_collector(source_id: int) -> None:
+    """The next one starts from the stored memory. This one stays open, as an operation may be using it."""
+    with _lock:
+        _collectors.pop(source_id, None)
+
+
 def close_collector(source_id: int) -> None:
     with _lock:
         if entry := _collectors.pop(source_id, None):

@@ -1,14 +1,14 @@
 """Writes what a sample changed: the rows, their history, and the source's own state."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from collectors.contract import Collector, Reading
-from dashboard.jobs.lease import Lease, LeaseLost
+from dashboard.jobs.lease import CLOCK_SLACK_SECONDS, Lease, LeaseLost
 from dashboard.queues import history, rows, trend
-from dashboard.queues.models import Gap, Source
+from dashboard.queues.models import Gap, Point, Source
 from dashboard.queues.rows import Row
 
 REMEMBER_SECONDS = 10  # How often a collector's memory is saved.
@@ -29,7 +29,8 @@ def store(
     lease: Lease, source: Source, collector: Collector, readings: list[Reading], started: float, *, partial: bool
 ) -> list[Row]:
     now, previous_at = time.time(), source.sampled_at
-    after_gap = previous_at is not None and (bool(source.error) or source.is_stale(started))
+    set_back = (previous_at or 0) > now + CLOCK_SLACK_SECONDS
+    after_gap = previous_at is not None and (set_back or bool(source.error) or source.is_stale(started))
     known, facts, pace = rows.load(source), collector.facts(), collector.pace()
     with lease.writing():
         if not Source.objects.filter(pk=source.pk).exists():  # Removed meanwhile.
@@ -40,11 +41,13 @@ def store(
         if changes:
             fields["revision"] = source.revision = source.revision + 1
         saved = rows.save(source, [after for _, after in changes])
+        if set_back:
+            _erase_the_future(source, known.values(), now)
         history.record(
             zip([before for before, _ in changes], saved, strict=True), None if after_gap else previous_at, now
         )
         if not partial:
-            if after_gap:
+            if after_gap and not set_back:
                 Gap.objects.create(source=source, start=previous_at or now, end=now)
             fields.update(sampled_at=now, attempted_at=started, sample_seconds=now - started, error="")
             fields.update(interval=pace.idle, discovered=source.discovered, **facts._asdict())
@@ -56,6 +59,13 @@ def store(
     for name, value in fields.items():
         setattr(source, name, value)
     return saved
+
+
+def _erase_the_future(source: Source, known: Iterable[Row], now: float) -> None:
+    """The clock was set back. Charts would replay what was recorded ahead of it, as the clock came by again."""
+    Point.objects.filter(queue__source=source, at__gt=now).delete()
+    Gap.objects.filter(source=source, end__gt=now).update(end=now)
+    history.record([(None, row) for row in known], None, now)
 
 
 def _changes(

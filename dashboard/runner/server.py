@@ -1,10 +1,9 @@
-"""The web server and the runner, in one process."""
+"""The web server and, unless workers do that, the runner."""
 
-import gc
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import uvicorn
 from django.conf import settings
@@ -44,12 +43,10 @@ def serve(listener: socket.socket, announce: Callable[[], None]) -> None:
         ws_max_size=4096,  # Browsers send nothing.
     )
     config.load()
-    # Indexing and redriving make short-lived objects by the million, and the collector would keep walking Django's.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    work.spare_the_garbage_collector()
     # uvicorn raises the signal again once it has stopped. By default SIGTERM would then skip the runner's clean end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), Runner(work.WORK):
+    with suppress(KeyboardInterrupt), nullcontext() if settings.REDIS_URL else Runner(work.WORK):
         work.schedule_all()
         announce()
         uvicorn.Server(config).run([listener])

@@ -3,14 +3,17 @@
 import logging
 import threading
 import time
+import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self
 
 from django.db import DatabaseError, connection
 
+from dashboard.jobs import due
 from dashboard.jobs import schedule as jobs
-from dashboard.jobs.lease import Lease
+from dashboard.jobs.lease import HANDOVER_SECONDS, Lease
 from dashboard.jobs.models import Job, Kind
 
 POLL_SECONDS = 0.25  # How soon work that another process scheduled is noticed.
@@ -31,11 +34,13 @@ class Runner:
     ) -> None:
         """It takes `only` these jobs if given, and each only once it has been due for `patience` seconds."""
         self.only = only
+        self.name = uuid.uuid4().hex if only is None else ""  # One that stands in must not keep a server from a source.
+        self.stopping = threading.Event()
         self._work = work
         self._patience = patience
-        self._stopping = threading.Event()
-        self._pools = {kind: ThreadPoolExecutor(threads, kind.value) for kind, threads in THREADS.items()}
-        self._taken: set[tuple[Kind, int]] = set()
+        self._pool = ThreadPoolExecutor(sum(THREADS.values()), "job")
+        self._taken: dict[Kind, set[int]] = {kind: set() for kind in Kind}
+        self._lock = threading.Lock()
         self._dispatcher = threading.Thread(target=self._dispatch, name="runner")
 
     def __enter__(self) -> Self:
@@ -43,41 +48,49 @@ class Runner:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stopping.set()
+        self.stopping.set()
         jobs.changed.set()
         self._dispatcher.join()
-        for pool in self._pools.values():
-            pool.shutdown(cancel_futures=True)
+        self._pool.shutdown()
+        if self.name:
+            with suppress(DatabaseError):  # Others then take its sources a little later.
+                Job.objects.filter(home=self.name).update(home="")
+
+    def run(self, kind: Kind, target: int) -> None:
+        """On the caller's thread, if it is still due and there is room for it."""
+        if self._take(kind, target):
+            self._run(kind, target)
 
     def _dispatch(self) -> None:
-        while not self._stopping.is_set():
+        while not self.stopping.is_set():
             jobs.changed.clear()
-            wake_at = time.time() + POLL_SECONDS
-            try:
-                soon = list(
-                    Job.objects.filter(jobs.claimable(wake_at)).values_list("kind", "target", "due_at", "leased_until")
-                )
-            except DatabaseError as error:
-                log.error("Could not look for work: %s", error)
-                soon = []
-            for kind, target, due_at, leased_until in soon:
+            wait = POLL_SECONDS
+            for kind, target, due_at, home in due.within(POLL_SECONDS - self._patience):
                 if self.only is not None and (kind, target) not in self.only:
                     continue
-                if (at := (leased_until or due_at or 0) + self._patience) > time.time():
-                    wake_at = min(wake_at, at)
-                elif (job := (Kind(kind), target)) not in self._taken:
-                    self._taken.add(job)
-                    self._pools[job[0]].submit(self._run, *job)
-            jobs.changed.wait(wake_at - time.time())
+                delay = self._patience if home in ("", self.name) else max(self._patience, HANDOVER_SECONDS)
+                if (left := due_at + delay - time.time()) > 0:
+                    wait = min(wait, left)
+                elif self._take(kind, target):
+                    self._pool.submit(self._run, kind, target)
+            jobs.changed.wait(wait)
         connection.close()
+
+    def _take(self, kind: Kind, target: int) -> bool:
+        with self._lock:
+            taken = self._taken[kind]
+            if target in taken or len(taken) >= THREADS[kind] or self.stopping.is_set():
+                return False
+            taken.add(target)
+            return True
 
     def _run(self, kind: Kind, target: int) -> None:
         try:
-            if lease := Lease.claim(kind, target, self._stopping):
+            if lease := Lease.claim(kind, target, self.stopping, self.name):
                 lease.run(self._work[kind])
-        except DatabaseError as error:
-            log.error("Could not run the %s job: %s", kind, error)
-            self._stopping.wait(1)
+        except DatabaseError:
+            log.exception("Could not run the %s job.", kind)
+            self.stopping.wait(1)
         finally:
-            self._taken.discard((kind, target))
+            self._taken[kind].discard(target)
             jobs.changed.set()

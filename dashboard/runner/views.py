@@ -1,8 +1,13 @@
+import sys
 import time
 
 from django.contrib.auth.decorators import login_not_required
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.views.defaults import server_error
 
+from dashboard import outages
 from dashboard.alerts import outbox
 from dashboard.jobs.models import Job, Kind
 from dashboard.jobs.schedule import claimable
@@ -10,6 +15,16 @@ from dashboard.queues import status
 
 OVERDUE_SECONDS = 60
 HUNG_SECONDS = 300  # For a sample that began and has not ended.
+RELOAD_SECONDS = 3
+
+
+def failure(request: HttpRequest) -> HttpResponse:
+    """For any uncaught error. One from the database will pass, and can strike before we know who is asking."""
+    if not isinstance(sys.exception(), OperationalError):
+        return server_error(request)
+    reloads = request.method == "GET"
+    headers = {"Retry-After": RELOAD_SECONDS, **({"Refresh": RELOAD_SECONDS} if reloads else {})}
+    return HttpResponse(render_to_string("503.html", {"reloads": reloads}), status=503, headers=headers)
 
 
 @login_not_required
@@ -21,6 +36,7 @@ def health(request: HttpRequest) -> HttpResponse:
         now - (each.attempted_at or each.created_at) > HUNG_SECONDS + 3 * each.interval for each in status.all_sources()
     )
     checks = {
+        "database": outages.recent(outages.DATABASE) is not None,
         "sampling": hung or overdue.filter(kind=Kind.SAMPLE).exists(),
         "delivery": outbox.has_stalled() or overdue.filter(kind=Kind.MAIL).exists(),
     }

@@ -1,16 +1,21 @@
 """What each kind of job does. Each answers when it is next due."""
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import closing
 
+from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
+from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
 from collectors.contract import Access
-from dashboard.alerts import channels, evaluation, notices, outbox, rules
+from dashboard import storage
+from dashboard.alerts import channels, evaluation, notices, outbox, recipients, rules
 from dashboard.alerts.mailer import Mailer
-from dashboard.jobs.lease import Lease
+from dashboard.alerts.models import Alert
+from dashboard.jobs.lease import CLOCK_SLACK_SECONDS, Lease
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.letters import retention, tending
@@ -31,8 +36,16 @@ def sample(lease: Lease, *, evaluate: bool = True) -> float | None:
             with transaction.atomic():
                 schedule(Kind.DLQ, *to_index)
         if evaluate:
+            _restart_hold_times(source)
             evaluation.evaluate(lease, source)
     return due_at
+
+
+def _restart_hold_times(source: Source) -> None:
+    """After the clock is set back, a pending alert would otherwise wait for it to catch up."""
+    ahead = Alert.objects.filter(source=source, state=Alert.State.PENDING, since__gt=time.time() + CLOCK_SLACK_SECONDS)
+    if ahead.exists():
+        ahead.update(since=time.time())
 
 
 def tell(lease: Lease) -> float | None:
@@ -40,15 +53,31 @@ def tell(lease: Lease) -> float | None:
         return notices.compose(lease, time.time())
     if lease.target == notices.SEND_CHANNELS:
         return outbox.deliver(lease, outbox.waiting().exclude(channel=None), channels.send)
-    with closing(Mailer()) as mailer:
+    with closing(Mailer(lease.check)) as mailer:
         return outbox.deliver(lease, outbox.waiting().filter(channel=None), mailer.send)
 
 
+def prepare() -> None:
+    try:
+        recipients.parse(settings.ALERT_TO)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"QUEUEWATCH_ALERT_TO: {error}") from None
+    storage.prepare()
+    rules.add_defaults()
+
+
+@transaction.atomic
 def schedule_all() -> None:
     """On starting, as settings may have changed."""
     sampling.request_sample(*Source.objects.values_list("id", flat=True))
     schedule(Kind.MAIL, notices.COMPOSE, notices.SEND_MAIL, notices.SEND_CHANNELS)
     schedule(Kind.TIDY, 0)
+
+
+def spare_the_garbage_collector() -> None:
+    """Indexing and redriving make short-lived objects by the million, and it would keep walking Django's."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def tidy(lease: Lease) -> float:

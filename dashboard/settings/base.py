@@ -1,4 +1,5 @@
 import os
+from hashlib import sha256
 from pathlib import Path
 
 import platformdirs
@@ -21,6 +22,9 @@ DATA_DIR = Path(setting("DATA_DIR") or platformdirs.user_data_dir("queuewatch"))
 SECRET_FILE = DATA_DIR / "secret_key"
 SECRET_IS_GENERATED = not setting("SECRET_KEY")
 SECRET_KEY = setting("SECRET_KEY") or lazy(_read_secret, str)()
+# Keeps our cookies, and our keys in Redis, apart from another installation's. All of one's processes agree on it.
+_shared = f"{setting('DATABASE_URL').partition('?')[0].rpartition('/')[2]} {setting('SECRET_KEY')}"
+INSTALLATION = sha256(os.fsencode(_shared if setting("REDIS_URL") else DATA_DIR)).hexdigest()[:8]
 
 try:
     KEEP_LETTERS_SECONDS = parse_duration(setting("KEEP_LETTERS") or "7d")
@@ -33,7 +37,8 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "filters": {"outages": {"()": "dashboard.outages.Brief"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outages"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Apprise's warnings can quote a channel's URL.
     "loggers": {"django": {"handlers": [], "level": "ERROR"}, "apprise": {"level": "CRITICAL"}},

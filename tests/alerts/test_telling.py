@@ -182,7 +182,7 @@ def test_the_first_mail_leaves_within_fifteen_seconds_and_survives_an_outage_and
     product.post("/rules/new/", name="Backlog", metric="depth", above="2")
     lists.put("first", 1, 2, 3)
     [(delay,)] = until(
-        lambda: product.sql("SELECT sent_at - fired_at FROM alerts_delivery, alerts_alert WHERE sent_at")
+        lambda: product.sql("SELECT sent_at - fired_at FROM alerts_delivery, alerts_alert WHERE sent_at > 0")
     )
     assert delay < 15
     mailbox.stop()

@@ -199,7 +199,7 @@ def test_a_secret_shows_only_when_revealed_and_that_is_audited(celery, watch, ad
     assert "hunter2" not in html
     assert json.loads(letter.payload.body)["body"][:20] not in html
     assert "hunter2" in admin.post(f"/letters/{letter.pk}/reveal/").text
-    assert AuditEntry.objects.filter(actor="admin", action="letter revealed", detail__letter=letter.pk).exists()
+    assert AuditEntry.objects.get(actor="admin", action="letter revealed").detail["letter"] == letter.pk
 
 
 def test_a_letter_shows_its_earlier_redrives(lists, dead, admin):

@@ -17,7 +17,7 @@ def test_history_and_alert_state_survive_and_the_gap_is_drawn(product, lists, ma
     product.serve()
     product.create_admin()
     product.post("/rules/new/", name="Backlog", queues="jobs", metric="depth", above="2")
-    until(lambda: product.sql("SELECT 1 FROM alerts_delivery WHERE sent_at"))
+    until(lambda: product.sql("SELECT 1 FROM alerts_delivery WHERE sent_at > 0"))
     product.kill()
     time.sleep(21)  # Long enough to hold one whole step of the finest history.
     product.serve()

@@ -7,9 +7,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from copy import copy
 from http.cookiejar import CookieJar
 from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+import psycopg
 
 from dashboard.demo import servers
 from tests.support.waiting import until
@@ -33,12 +36,18 @@ class Product:
         self.cookies = CookieJar()
         self._http = build_opener(ProxyHandler({}), HTTPCookieProcessor(self.cookies))
         self._stack = ExitStack()
+        self._twins = []
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.stop()
+        for each in (*self._twins, self):
+            each.stop()
+
+    @property
+    def all_output(self):
+        return "".join(each.output for each in (self, *self._twins))
 
     def run(self, *arguments, stdin=""):
         options = {"env": self.environment, "cwd": self.folder, "capture_output": True, "text": True, "timeout": 120}
@@ -55,6 +64,23 @@ class Product:
         self.process = self._stack.enter_context(servers.process(arguments, self.log, self.environment, self.port))
         until(lambda: self.output.count("Queuewatch is at") > started or self.process.poll() is not None, 60)
         assert self.get("/healthz")
+
+    def start(self, command):
+        """A worker, or beat."""
+        started = self.output.count(" is running.")
+        process = self._stack.enter_context(servers.process([*self.command, command], self.log, self.environment))
+        until(lambda: self.output.count(" is running.") > started or process.poll() is not None, 60)
+        assert process.poll() is None, self.output
+        return process
+
+    def twin(self):
+        """Another process of this installation, with a port and a log of its own, and the same login."""
+        other = copy(self)
+        other.port = servers.free_port()
+        other.url, other.log = f"http://{servers.HOST}:{other.port}", self.folder / f"server-{other.port}.log"
+        other.environment, other._stack = dict(self.environment), ExitStack()
+        self._twins.append(other)
+        return other
 
     def stop(self):
         self._stack.close()
@@ -88,6 +114,10 @@ class Product:
             return reply.url.removeprefix(self.url)
 
     def sql(self, query, *parameters):
+        if url := self.environment.get("QUEUEWATCH_DATABASE_URL"):
+            with psycopg.connect(url) as database:
+                cursor = database.execute(query.replace("%", "%%").replace("?", "%s"), parameters)
+                return cursor.fetchall() if cursor.description else []
         with closing(sqlite3.connect(self.data / "queuewatch.sqlite3", timeout=30)) as database, database:
             return database.execute(query, parameters).fetchall()
 

@@ -20,6 +20,8 @@ class Migration(migrations.Migration):
                 ),
                 ("target", models.BigIntegerField(default=0)),
                 ("due_at", models.FloatField(db_index=True, null=True)),
+                ("scheduled_at", models.FloatField(db_index=True, default=0)),
+                ("home", models.CharField(default="", max_length=32)),
                 ("lease", models.CharField(default="", max_length=32)),
                 ("leased_until", models.FloatField(db_index=True, null=True)),
             ],

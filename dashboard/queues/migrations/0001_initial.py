@@ -16,6 +16,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.BinaryField()),
                 ("group", models.BinaryField()),
+                ("digest", models.BinaryField()),
                 ("kind", models.CharField(max_length=20)),
                 ("name", models.TextField()),
                 ("namespace", models.TextField()),
@@ -144,7 +145,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="queue",
-            constraint=models.UniqueConstraint(fields=("source", "key", "group"), name="one_queue_per_key"),
+            constraint=models.UniqueConstraint(fields=("source", "digest"), name="one_queue_per_key"),
         ),
         migrations.AddIndex(
             model_name="gap",

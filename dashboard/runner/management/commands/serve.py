@@ -4,12 +4,11 @@ from django.conf import settings
 from django.core.management import CommandError, CommandParser
 from django.urls import reverse
 
-from dashboard import command, storage
+from dashboard import command
 from dashboard.accounts import setup
 from dashboard.accounts.audit import COMMAND_LINE
-from dashboard.alerts import recipients, rules
 from dashboard.queues import sources
-from dashboard.runner import server
+from dashboard.runner import server, work
 
 
 class Command(command.Command):
@@ -23,13 +22,8 @@ class Command(command.Command):
         parser.add_argument("--port", type=int, default=server.DEFAULT_PORT, help="default: %(default)s")
 
     def handle(self, *, urls: list[str], host: str, port: int, **options: Any) -> None:
-        try:
-            recipients.parse(settings.ALERT_TO)
-        except ValueError as error:
-            raise CommandError(f"QUEUEWATCH_ALERT_TO: {error}") from None
         listener = server.listen(host, port)
-        storage.prepare()
-        rules.add_defaults()
+        work.prepare()
         try:
             for url in urls:
                 sources.add(COMMAND_LINE, url)
@@ -38,7 +32,10 @@ class Command(command.Command):
         server.serve(listener, self._announce)
 
     def _announce(self) -> None:
-        self.stdout.write(f"Queuewatch is at {settings.PUBLIC_URL}/ and keeps its data in {settings.DATA_DIR}")
+        place = "PostgreSQL" if settings.DATABASE_URL else settings.DATA_DIR
+        self.stdout.write(f"Queuewatch is at {settings.PUBLIC_URL}/ and keeps its data in {place}")
+        if settings.REDIS_URL:
+            self.stdout.write("It is scaled out, and so also needs `queuewatch worker` and `queuewatch beat`.")
         if token := setup.issue_token():
             link = settings.PUBLIC_URL + reverse("setup", args=[token])
             self.stdout.write(f"Create the first admin with this link, which works once and for an hour:\n\n  {link}\n")
