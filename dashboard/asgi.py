@@ -1,9 +1,10 @@
-from channels.auth import AuthMiddlewareStack
 from channels.routing import ProtocolTypeRouter
+from channels.sessions import CookieMiddleware
 from django.core.asgi import get_asgi_application
 
+from dashboard.limits import limited
 from dashboard.live.consumer import PageConsumer
 
 application = ProtocolTypeRouter(
-    {"http": get_asgi_application(), "websocket": AuthMiddlewareStack(PageConsumer.as_asgi())}
+    {"http": limited(get_asgi_application()), "websocket": CookieMiddleware(PageConsumer.as_asgi())}
 )

@@ -1,6 +1,7 @@
-from django.contrib.auth.views import LogoutView
-from django.urls import include, path
+from django.conf import settings
+from django.urls import URLPattern, URLResolver, include, path
 
+from dashboard.accounts import account_views, audit_views, user_views
 from dashboard.accounts import views as accounts
 from dashboard.alerts import delivery_views, rule_views
 from dashboard.alerts import views as alerts
@@ -10,7 +11,7 @@ from dashboard.queues import source_views
 from dashboard.queues import views as queues
 from dashboard.runner import views as runner
 
-urlpatterns = [
+_routes: list[URLPattern | URLResolver] = [
     path("", queues.overview, name="overview"),
     path("queues/<int:queue_id>/", queues.queue, name="queue"),
     path("queues/<int:queue_id>/letters/", letters.letters, name="letters"),
@@ -41,9 +42,20 @@ urlpatterns = [
     path("sources/", source_views.sources, name="sources"),
     path("sources/<int:source_id>/", source_views.source, name="source"),
     path("sources/<int:source_id>/remove/", source_views.remove, name="remove-source"),
+    path("users/", user_views.users, name="users"),
+    path("users/<int:user_id>/", user_views.user, name="user"),
+    path("users/<int:user_id>/remove/", user_views.remove, name="remove-user"),
+    path("account/", account_views.account, name="account"),
+    path("tokens/<int:token_id>/revoke/", account_views.revoke_token, name="revoke-token"),
+    path("audit/", audit_views.audit, name="audit"),
     path("setup/<str:token>/", accounts.setup, name="setup"),
-    path("login/", accounts.Login.as_view(), name="login"),
-    path("logout/", LogoutView.as_view(), name="logout"),
+    path("login/", accounts.login, name="login"),
+    path("logout/", accounts.logout, name="logout"),
     path("healthz", runner.health, name="health"),
     path("", include("dashboard.api.urls")),
+]
+
+urlpatterns = [
+    path(settings.URL_PREFIX, include(_routes)),
+    path("healthz", runner.health),  # Also here under a sub-path, for a container's check.
 ]

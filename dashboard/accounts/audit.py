@@ -2,7 +2,9 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from collectors.formats.secrets import mask
 from dashboard.accounts.models import AuditEntry
+from dashboard.live.hub import publish
 
 # No user name can have brackets.
 COMMAND_LINE = "(command line)"
@@ -20,10 +22,17 @@ KINDS = {
     "exports": ("letters",),
     "operations": ("scan", "hold", "redrive", "purge", "undo"),
 }
+# After these, open sockets check who they serve.
+ACCESS_CHANGES = ("logout succeeded", "user changed", "user removed", "password changed")
+ACCESS_TOPIC = "access"
+FREE_TEXT = ("query", "error", "reason", "runbook_url")  # The details that could quote a secret.
 
 
 def audit(actor: str, action: str, subject: str, **detail: Any) -> None:
+    detail |= {name: mask(detail[name]) for name in FREE_TEXT if detail.get(name)}
     AuditEntry.objects.create(actor=actor, action=action, subject=subject, detail=detail)
+    if action in ACCESS_CHANGES:
+        publish(ACCESS_TOPIC)
 
 
 def entries(

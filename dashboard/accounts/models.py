@@ -32,6 +32,6 @@ class AuditEntry(models.Model):
 
     at = models.FloatField(default=time.time)
     actor = models.CharField(max_length=150)
-    action = models.CharField(max_length=40)
+    action = models.CharField(max_length=40, db_index=True)
     subject = models.TextField()
     detail = models.JSONField(default=dict)

@@ -34,3 +34,8 @@ def assigned(user: User) -> Role:
 
 def assign(user: User, role: Role) -> None:
     user.is_superuser, user.is_staff = role >= Role.ADMIN, role >= Role.OPERATOR
+
+
+def abilities(role: Role | None) -> dict[str, bool]:
+    """For templates, which show only what the role can use."""
+    return {"can_operate": (role or 0) >= Role.OPERATOR, "can_manage": (role or 0) >= Role.ADMIN}

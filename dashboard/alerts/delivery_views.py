@@ -9,6 +9,8 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
+from dashboard.accounts.access import needs
+from dashboard.accounts.roles import Role
 from dashboard.alerts import channels, notices, recipients
 from dashboard.alerts.forms import ChannelForm
 from dashboard.alerts.models import Channel, Delivery
@@ -28,6 +30,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
     }
 
 
+@needs(Role.VIEWER, to_change=Role.ADMIN)
 @shows(totals=TOTALS, part=Part("alerts/delivery_state.html", _context, ("alerts",)))
 def delivery(request: HttpRequest) -> HttpResponse:
     form = ChannelForm(request.POST or None)
@@ -40,6 +43,7 @@ def delivery(request: HttpRequest) -> HttpResponse:
     return render_page(request, "alerts/delivery.html", {"form": form})
 
 
+@needs(Role.ADMIN)
 @require_POST
 def send_test(request: HttpRequest) -> HttpResponse:
     with transaction.atomic():
@@ -53,6 +57,7 @@ def send_test(request: HttpRequest) -> HttpResponse:
     return redirect("alert-delivery")
 
 
+@needs(Role.ADMIN)
 @require_POST
 def remove_channel(request: HttpRequest, channel_id: int) -> HttpResponse:
     channels.remove(request.user.get_username(), get_object_or_404(Channel, pk=channel_id))

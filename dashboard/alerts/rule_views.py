@@ -3,6 +3,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
+from dashboard.accounts.access import needs
+from dashboard.accounts.roles import Role
 from dashboard.alerts import backtest, rules
 from dashboard.alerts.forms import RuleForm, parse_level
 from dashboard.alerts.models import Metric, Rule
@@ -15,6 +17,7 @@ MATCHES_SHOWN = 30
 PERIODS_SHOWN = 15
 
 
+@needs(Role.ADMIN)
 @shows(totals=TOTALS)
 def edit(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
     if rule_id is None:
@@ -29,6 +32,7 @@ def edit(request: HttpRequest, rule_id: int | None = None) -> HttpResponse:
     return render_page(request, "alerts/rule.html", {"form": form, "rule": rule, "ranges": backtest.RANGES})
 
 
+@needs(Role.ADMIN)
 @require_POST
 def try_out(request: HttpRequest) -> HttpResponse:
     """What the form as it stands would match, and would have done."""
@@ -57,6 +61,7 @@ def try_out(request: HttpRequest) -> HttpResponse:
     return render_page(request, "alerts/try_out.html", context)
 
 
+@needs(Role.ADMIN)
 @require_POST
 def delete(request: HttpRequest, rule_id: int) -> HttpResponse:
     rule = get_object_or_404(Rule, pk=rule_id)
@@ -65,6 +70,7 @@ def delete(request: HttpRequest, rule_id: int) -> HttpResponse:
     return redirect("alerts")
 
 
+@needs(Role.ADMIN)
 @require_POST
 def override(request: HttpRequest, rule_id: int, queue_id: int) -> HttpResponse:
     rule, queue, typed = get_object_or_404(Rule, pk=rule_id), status.of_queue(queue_id), request.POST.get("above", "")

@@ -75,13 +75,21 @@ class Standing:
         ]
 
     def alerts(self, queue: Status) -> dict[str, str]:
-        """The worst alert state on each number. A work queue's dead figure is its DLQ's, and so is that alert."""
+        """The worst alert state on each number. A work queue has its DLQ's, unless none of those letters is its own."""
         own = self._alerts.get(queue.id, {})
-        return self._alerts.get(queue.dlq.id, {}) | own if queue.dlq else own
+        return (
+            self._alerts.get(queue.dlq.id, {}) | own
+            if queue.dlq and not (queue.has_own_share and queue.dead == 0)
+            else own
+        )
 
     def lowest(self, queue: Status) -> dict[str, str]:
         """The first threshold that each metric would cross, as text."""
-        found = self.thresholds(queue) + (self.thresholds(queue.dlq) if queue.dlq and not queue.info.is_dlq else [])
+        found = self.thresholds(queue)
+        if (
+            queue.dlq and not queue.info.is_dlq and not queue.has_own_share
+        ):  # A DLQ's threshold is for its whole figure.
+            found += self.thresholds(queue.dlq)
         shown = dict.fromkeys(SHOWN_ON.values(), "")
         return shown | {
             each.rule.metric: each.text

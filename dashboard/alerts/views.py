@@ -9,6 +9,8 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
+from dashboard.accounts.access import needs
+from dashboard.accounts.roles import Role
 from dashboard.alerts import rules, wording
 from dashboard.alerts.forms import SilenceForm
 from dashboard.alerts.models import Alert, Delivery, Metric, Rule, Silence
@@ -69,6 +71,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
     }
 
 
+@needs(Role.VIEWER)
 @shows(totals=TOTALS, part=Part("alerts/tables.html", _context, ("alerts", "queues")))
 def alerts(request: HttpRequest) -> HttpResponse:
     return render_page(request, "alerts/alerts.html")
@@ -79,6 +82,7 @@ def _one(query: QueryDict, alert_id: int) -> dict[str, Any]:
     return _line(found, status.of_queue(found.queue_id) if found.queue_id else None, _silences())
 
 
+@needs(Role.VIEWER, to_change=Role.OPERATOR)
 @shows(totals=TOTALS, part=Part("alerts/alert_state.html", _one, ("alerts",)))
 def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
     found, form = get_object_or_404(_alerts(), pk=alert_id), SilenceForm(request.POST or None)
@@ -89,12 +93,14 @@ def alert(request: HttpRequest, alert_id: int) -> HttpResponse:
     return render_page(request, "alerts/alert.html", {"form": form, "rule": found.rule})
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def acknowledge(request: HttpRequest, alert_id: int) -> HttpResponse:
     rules.acknowledge(request.user.get_username(), get_object_or_404(Alert, pk=alert_id))
     return redirect("alerts")
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def end_silence(request: HttpRequest, silence_id: int) -> HttpResponse:
     if silence := Silence.objects.filter(pk=silence_id).first():

@@ -9,7 +9,9 @@ from django.views.decorators.http import require_POST
 
 from collectors import formats
 from collectors.names import printable
+from dashboard.accounts.access import needs
 from dashboard.accounts.audit import audit
+from dashboard.accounts.roles import Role
 from dashboard.letters import operations
 from dashboard.letters.models import Item, Letter, Operation, Payload
 from dashboard.letters.preview import preview
@@ -67,18 +69,21 @@ def _disclose(request: HttpRequest, letter_id: int, action: str) -> tuple[Payloa
     return payload, dlq
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def reveal(request: HttpRequest, letter_id: int) -> HttpResponse:
     _, dlq = _disclose(request, letter_id, "letter revealed")
     return render_page(request, "letters/letter.html", {"queue": dlq, **opened(dlq, letter_id, reveal=True)})
 
 
+@needs(Role.OPERATOR)
 def raw(request: HttpRequest, letter_id: int) -> HttpResponse:
     payload, _ = _disclose(request, letter_id, "letter downloaded")
-    headers = {"Content-Disposition": f'attachment; filename="letter-{letter_id}.bin"', "Cache-Control": "no-store"}
+    headers = {"Content-Disposition": f'attachment; filename="letter-{letter_id}.bin"'}
     return HttpResponse(payload.body, "application/octet-stream", headers=headers)
 
 
+@needs(Role.OPERATOR)
 @shows(totals=TOTALS)
 def edit(request: HttpRequest, letter_id: int) -> HttpResponse:
     payload, dlq = _disclose(request, letter_id, "letter opened for editing")

@@ -12,6 +12,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from collectors.formats import describe
+from dashboard.accounts.access import needs
+from dashboard.accounts.roles import Role
 from dashboard.letters import forms, operations, routing
 from dashboard.letters.models import Cause, Item, Letter, Operation, Payload
 from dashboard.letters.operations import Action, OperationError
@@ -57,12 +59,14 @@ def _context(query: QueryDict, operation_id: int) -> dict[str, Any]:
     return context
 
 
+@needs(Role.OPERATOR)
 @shows(totals=TOTALS, part=Part("letters/progress.html", _context, ("operation:{operation_id}",)))
 def operation(request: HttpRequest, operation_id: int) -> HttpResponse:
     found = get_object_or_404(Operation, pk=operation_id)
     return render_page(request, "letters/operation.html", {"operation": found, "queue": status.of_queue(found.dlq_id)})
 
 
+@needs(Role.OPERATOR)
 @shows(totals=TOTALS)
 def record(request: HttpRequest, operation_id: int) -> HttpResponse:
     """Which letters an operation was about, and what became of each."""
@@ -79,6 +83,7 @@ def record(request: HttpRequest, operation_id: int) -> HttpResponse:
     )
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def preview(request: HttpRequest, queue_id: int) -> HttpResponse:
     """The button's value is the action, then "all", "ticked", one letter's id, or "matching" and a search."""
@@ -99,6 +104,7 @@ def preview(request: HttpRequest, queue_id: int) -> HttpResponse:
     return _attempt(request, act, redirect("letters", queue_id))
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def scan(request: HttpRequest, queue_id: int) -> HttpResponse:
     def act(actor: str) -> None:
@@ -107,6 +113,7 @@ def scan(request: HttpRequest, queue_id: int) -> HttpResponse:
     return _attempt(request, act, redirect("letters", queue_id))
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def start(request: HttpRequest, operation_id: int) -> HttpResponse:
     """Or, for a new destination, only show the preview again with it."""
@@ -126,6 +133,7 @@ def start(request: HttpRequest, operation_id: int) -> HttpResponse:
     return _attempt(request, act, redirect("operation", operation_id))
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def cancel(request: HttpRequest, operation_id: int) -> HttpResponse:
     found = get_object_or_404(Operation, pk=operation_id)
@@ -133,12 +141,14 @@ def cancel(request: HttpRequest, operation_id: int) -> HttpResponse:
     return redirect("operation", operation_id) if found.pk else redirect("letters", found.dlq_id)
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def undo(request: HttpRequest, operation_id: int) -> HttpResponse:
     found = get_object_or_404(Operation, pk=operation_id)
     return _attempt(request, lambda actor: operations.undo(actor, found), redirect("operation", operation_id))
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def bring_back(request: HttpRequest, letter_id: int) -> HttpResponse:
     letter = get_object_or_404(Letter, pk=letter_id)

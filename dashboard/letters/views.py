@@ -11,7 +11,9 @@ from django.views.decorators.http import require_POST
 
 from collectors.contract import Access
 from collectors.names import printable
+from dashboard.accounts.access import needs
 from dashboard.accounts.audit import audit
+from dashboard.accounts.roles import Role
 from dashboard.alerts.standing import Standing
 from dashboard.letters import export as exporting
 from dashboard.letters import grouping, letter_views, operations
@@ -77,6 +79,7 @@ def _bars(group: Group) -> str:
 LETTERS = Part("letters/table.html", _context, ("letters:{queue_id}", "queue:{queue_id}"), sampling.watch_queue)
 
 
+@needs(Role.OPERATOR, instead="queue")
 @shows(totals=TOTALS, part=LETTERS)
 def letters(request: HttpRequest, queue_id: int) -> HttpResponse:
     queue = status.of_queue(queue_id)
@@ -89,6 +92,7 @@ def letters(request: HttpRequest, queue_id: int) -> HttpResponse:
     return render_page(request, "letters/letter.html" if only_letter else "letters/letters.html", context)
 
 
+@needs(Role.OPERATOR)
 @require_POST
 def export(request: HttpRequest, queue_id: int) -> HttpResponseBase:
     """The ticked letters or, with none ticked, all that match."""
@@ -103,7 +107,7 @@ def export(request: HttpRequest, queue_id: int) -> HttpResponseBase:
     audit(
         request.user.get_username(), "letters exported", operations.subject_of(queue), query=text, ids=ids, format=kind
     )
-    headers = {"Content-Disposition": f'attachment; filename="letters-{queue_id}.{kind}"', "Cache-Control": "no-store"}
+    headers = {"Content-Disposition": f'attachment; filename="letters-{queue_id}.{kind}"'}
     return StreamingHttpResponse(_streamed(exporting.pieces(chosen, kind)), exporting.FORMATS[kind], headers=headers)
 
 

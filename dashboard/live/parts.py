@@ -12,6 +12,8 @@ from django.urls import ResolverMatch
 from django.utils import timezone
 from django.utils.safestring import SafeString, mark_safe
 
+from dashboard.accounts.roles import Role, abilities, role_of
+
 ZONE_COOKIE = "queuewatch_zone"
 
 PageFunction = TypeVar("PageFunction", bound=Callable[..., HttpResponse])
@@ -19,22 +21,23 @@ PageFunction = TypeVar("PageFunction", bound=Callable[..., HttpResponse])
 
 @dataclass(frozen=True)
 class Part:
-    """A template whose root element has an id. It sees no request, as all its viewers share one rendering."""
+    """A template whose root element has an id. It sees no request, as all its viewers of one role share a rendering."""
 
     template: str
     context: Callable[..., dict[str, Any]]  # Takes the page's query string, then its URL's arguments.
     topics: tuple[str, ...]  # Each may name the URL's arguments in braces.
     on_watch: Callable[..., None] | None = None  # Called every few seconds while someone looks.
-    same_everywhere: bool = False  # It depends on nothing in the URL.
+    same_everywhere: bool = False  # It depends on neither the URL nor the role.
 
 
 class View(NamedTuple):
-    """A part as one URL and time zone show it."""
+    """A part as one URL, time zone and role show it."""
 
     part: Part
     zone: str
     query: str = ""
     arguments: tuple[tuple[str, Any], ...] = ()
+    role: Role | None = None
 
     @property
     def topics(self) -> set[str]:
@@ -44,7 +47,7 @@ class View(NamedTuple):
         query = QueryDict(self.query)
         with timezone.override(self.zone):
             context = self.part.context(query, **dict(self.arguments))
-            return mark_safe(render_to_string(self.part.template, {"query": query, **context}))
+            return mark_safe(render_to_string(self.part.template, {"query": query, **context, **abilities(self.role)}))
 
     def watch(self) -> None:
         if self.part.on_watch:
@@ -64,10 +67,10 @@ def shows(**parts: Part) -> Callable[[PageFunction], PageFunction]:
     return declare
 
 
-def views_of(page: ResolverMatch, query: str, cookies: Mapping[str, str]) -> dict[str, View]:
+def views_of(page: ResolverMatch, query: str, cookies: Mapping[str, str], role: Role | None) -> dict[str, View]:
     zone, arguments = _zone(cookies), tuple(page.kwargs.items())
     return {
-        name: View(part, zone) if part.same_everywhere else View(part, zone, query, arguments)
+        name: View(part, zone) if part.same_everywhere else View(part, zone, query, arguments, role)
         for name, part in _PAGES.get(page.func, {}).items()
     }
 
@@ -77,12 +80,11 @@ def render_page(
 ) -> HttpResponse:
     """Render a page with its parts. A part is only rendered if the template uses it."""
     assert request.resolver_match
-    views = views_of(request.resolver_match, request.GET.urlencode(), request.COOKIES)
+    role = role_of(request.user)
+    views = views_of(request.resolver_match, request.GET.urlencode(), request.COOKIES, role)
     parts = {name: view.render for name, view in views.items()}
     with viewers_zone(request):
-        response = render(request, template, {**parts, **(context or {})}, status=status)
-    response["Cache-Control"] = "no-store"  # Neither old numbers on Back, nor payloads on the browser's disk.
-    return response
+        return render(request, template, {**parts, **abilities(role), **(context or {})}, status=status)
 
 
 def viewers_zone(request: HttpRequest) -> timezone.override:

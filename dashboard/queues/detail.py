@@ -43,7 +43,9 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
         "step": window.step,
         "charts": [
             charts.chart(
-                metric.label,
+                metric.label
+                if subject is queue or len(subject.feeders) < 2
+                else f"All dead letters in {subject.title}",
                 [values[history.METRICS.index(metric)] for values in series[subject.id]],
                 window,
                 [(each.rule.name, each.above) for each in standing.thresholds(subject) if each.rule.metric == metric],

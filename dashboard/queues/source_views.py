@@ -6,6 +6,8 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 
+from dashboard.accounts.access import needs
+from dashboard.accounts.roles import Role
 from dashboard.live.parts import Part, render_page, shows
 from dashboard.queues import removal, status
 from dashboard.queues import sources as store
@@ -23,6 +25,7 @@ def _context(query: QueryDict, source_id: int | None = None) -> dict[str, Any]:
 SOURCES = Part("queues/source_table.html", _context, ("queues",))
 
 
+@needs(Role.VIEWER, to_change=Role.ADMIN)
 @shows(totals=TOTALS, part=SOURCES)
 def sources(request: HttpRequest) -> HttpResponse:
     form = NewSourceForm(request.POST or None)
@@ -36,6 +39,7 @@ def sources(request: HttpRequest) -> HttpResponse:
     return render_page(request, "queues/sources.html", {"form": form, "first": not Source.objects.exists()})
 
 
+@needs(Role.VIEWER, to_change=Role.ADMIN)
 @shows(totals=TOTALS, part=SOURCES)
 def source(request: HttpRequest, source_id: int) -> HttpResponse:
     found = get_object_or_404(Source, pk=source_id)
@@ -58,6 +62,7 @@ def source(request: HttpRequest, source_id: int) -> HttpResponse:
     return render_page(request, "queues/source.html", {"form": form, "source": found})
 
 
+@needs(Role.ADMIN)
 @shows(totals=TOTALS)
 def remove(request: HttpRequest, source_id: int) -> HttpResponse:
     found = get_object_or_404(Source, pk=source_id)

@@ -1,6 +1,8 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from dashboard.accounts.access import needs
+from dashboard.accounts.roles import Role
 from dashboard.alerts.standing import Standing
 from dashboard.live.parts import render_page, shows
 from dashboard.queues import status
@@ -10,6 +12,7 @@ from dashboard.queues.overview import OVERVIEW
 from dashboard.queues.totals import TOTALS
 
 
+@needs(Role.VIEWER)
 @shows(totals=TOTALS, part=OVERVIEW)
 def overview(request: HttpRequest) -> HttpResponse:
     if not Source.objects.exists():
@@ -17,6 +20,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     return render_page(request, "queues/overview.html")
 
 
+@needs(Role.VIEWER)
 @shows(totals=TOTALS, part=DETAIL)
 def queue(request: HttpRequest, queue_id: int) -> HttpResponse:
     found = status.of_queue(queue_id)

@@ -1,22 +1,47 @@
+import re
 from hashlib import sha256
-from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
 from dashboard.settings.base import DATA_DIR, PACKAGE_DIR, setting
 
-# Without one, `serve` fills in the address that it listens on.
-PUBLIC_URL = setting("PUBLIC_URL").rstrip("/")
-_public = urlsplit(PUBLIC_URL)
-if PUBLIC_URL and not (_public.scheme in ("http", "https") and _public.hostname and not _public.path):
-    raise ImproperlyConfigured("Write QUEUEWATCH_PUBLIC_URL as https://HOST[:PORT], with no path.")
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public.hostname])]
-CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc.lower()}"] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+_public = re.fullmatch(
+    r"(?:(?P<scheme>https?)://(?P<host>[a-z\d._-]+|\[[a-f\d:]+\])(?P<port>:\d{1,5})?(?P<path>(?:/[\w~-][\w.~-]*)*)/*)?",
+    setting("PUBLIC_URL"),
+    re.ASCII | re.IGNORECASE,
+)
+if not _public:
+    raise ImproperlyConfigured("Write QUEUEWATCH_PUBLIC_URL as https://HOST[:PORT][/PATH], or the same with http.")
+_scheme, _host, _port = (_public.groupdict("")[part].lower() for part in ("scheme", "host", "port"))
+_address = _host if (_scheme, _port) in (("http", ":80"), ("https", ":443")) else _host + _port  # As browsers write it.
+
+# The origin alone. Without one, `serve` fills in the address that it listens on.
+PUBLIC_URL = f"{_scheme}://{_address}" if _host else ""
+# The path is part of every route, and not Django's script prefix, which background threads would not have.
+URL_PREFIX = f"{_public['path'] or ''}/".removeprefix("/")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_host])]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+
 # Browsers share cookies between the ports of a host, where the user's own app or a demo may be running too.
-_instance = sha256(bytes(DATA_DIR)).hexdigest()[:8]
+# Processes that are scaled out must agree on the names, whatever their folders.
+_installation = PUBLIC_URL + URL_PREFIX or ("scaled out" if setting("REDIS_URL") else ascii(DATA_DIR))
+_instance = sha256(_installation.encode()).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"queuewatch_session_{_instance}"
 CSRF_COOKIE_NAME = f"queuewatch_csrf_{_instance}"
+BROWSER_COOKIE_NAME = f"queuewatch_browser_{_instance}"
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"/{URL_PREFIX}"
+CSRF_COOKIE_HTTPONLY = True
+
+if _scheme == "https":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = _address
+    SECURE_REDIRECT_EXEMPT = [r"(^|/)(healthz|metrics)$"]  # Monitors ask each process, and not the proxy.
+    SECURE_HSTS_SECONDS = 30 * 86400
+    # These ask for HSTS on every subdomain, and for its preloading, which only the domain's owner can decide.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = 2_500_000  # Fits the largest letter that can be edited, percent-encoded.
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -36,11 +61,12 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
+    "dashboard.headers.HeadersMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "dashboard.accounts.access.RoleMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -62,14 +88,12 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "static/"
+STATIC_URL = f"/{URL_PREFIX}static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "static"]
 SERVESTATIC_USE_FINDERS = True
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 LOGIN_URL = "login"
-LOGIN_REDIRECT_URL = "overview"
-LOGOUT_REDIRECT_URL = "login"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "NumericPassword")

@@ -1,9 +1,16 @@
+from urllib.parse import urlsplit
+
 import pytest
 from playwright.sync_api import expect
 
+from dashboard.demo.servers import HOST
 from tests.support.browser import chromium
 
 expect.set_options(timeout=20_000)
+
+REPORT_BREACHES = """
+addEventListener("securitypolicyviolation", (breach) => reportBreach(`${breach.violatedDirective} at ${location}`))
+"""
 
 
 @pytest.fixture(scope="session")
@@ -14,11 +21,15 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Fails the test on a script error, or on a request to anywhere but this machine."""
-    context = browser.new_context(viewport={"width": 1360, "height": 900}, timezone_id="Asia/Tokyo")
+    """Fails the test on a script error, a breach of the content security policy, or a request off this machine."""
+    context = browser.new_context(
+        viewport={"width": 1360, "height": 900}, timezone_id="Asia/Tokyo", ignore_https_errors=True
+    )
     opened, problems = context.new_page(), []
     opened.on("pageerror", problems.append)
-    opened.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or problems.append(request.url))
+    opened.on("request", lambda request: urlsplit(request.url).hostname == HOST or problems.append(request.url))
+    context.expose_function("reportBreach", problems.append)
+    context.add_init_script(REPORT_BREACHES)
     yield opened
     context.close()
     assert problems == []

@@ -19,7 +19,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("at", models.FloatField(default=time.time)),
                 ("actor", models.CharField(max_length=150)),
-                ("action", models.CharField(max_length=40)),
+                ("action", models.CharField(db_index=True, max_length=40)),
                 ("subject", models.TextField()),
                 ("detail", models.JSONField(default=dict)),
             ],

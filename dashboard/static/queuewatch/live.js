@@ -2,9 +2,9 @@
 
 document.cookie = `queuewatch_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
 
-const LOGGED_OUT = 4401;
+const ACCESS_CHANGED = 4401;
 const GRACE_MS = 1000; // Leaving a page closes its socket too, which is no cause for alarm.
-let alarm;
+let alarm, leaving;
 
 function showConnection(up) {
   document.body.classList.toggle("connected", up);
@@ -18,7 +18,8 @@ document.addEventListener("htmx:after:ws:connection", () => {
 });
 
 document.addEventListener("htmx:ws:close", ({ detail }) => {
-  if (detail.code === LOGGED_OUT) location.reload();
+  // The wait lets this page's own logout or change of password finish. A reload could post a form again.
+  if (detail.code === ACCESS_CHANGED) leaving ??= setTimeout(() => location.replace(location.pathname + location.search), GRACE_MS);
   else if (detail.reason === "closed") alarm ??= setTimeout(() => showConnection(false), GRACE_MS);
 });
 

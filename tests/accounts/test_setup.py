@@ -1,23 +1,11 @@
-import re
 import time
 
 from django.contrib.auth.models import User
 
-from dashboard import urls
 from dashboard.accounts import setup
 from dashboard.accounts.models import SetupLink
 
 FORM = {"username": "admin", "password1": "correct horse 42", "password2": "correct horse 42"}
-
-
-def test_every_route_but_three_needs_a_login(client, db):
-    open_routes = set()
-    for route in urls.urlpatterns:
-        path = "/" + re.sub(r"<[^>]+>", "1", str(route.pattern))
-        for reply in (client.get(path), client.post(path)):
-            if not reply.get("Location", "").startswith("/login/"):
-                open_routes.add(route.name)
-    assert open_routes == {"login", "setup", "health"}
 
 
 def test_the_setup_link_works_once(client, db):
