@@ -5,7 +5,7 @@ from django.utils.deprecation import MiddlewareMixin
 
 # No inline script or style, no eval, and nothing from or to another site.
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self';"
     " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 

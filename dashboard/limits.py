@@ -1,5 +1,6 @@
 """Refuses an oversized request as it arrives. Django would first spool any body to disk, for anyone."""
 
+import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -24,19 +25,22 @@ def limited(application: Application) -> Application:
             message = await receive()
             if (received := received + len(message.get("body", b""))) <= most:
                 return message
-            await _refuse(send, 413, too_large)
+            await _refuse(scope, send, 413, too_large)
             return {"type": "http.disconnect"}
 
         if len(scope["raw_path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
-            await _refuse(send, 414, f"A URL is limited to {MAX_URL_BYTES:,} bytes.")
+            await _refuse(scope, send, 414, f"A URL is limited to {MAX_URL_BYTES:,} bytes.")
         elif int(dict(scope["headers"]).get(b"content-length", 0)) > most:
-            await _refuse(send, 413, too_large)
+            await _refuse(scope, send, 413, too_large)
         else:
             await application(scope, counted, send)
 
     return guard
 
 
-async def _refuse(send: Send, status: int, reason: str) -> None:
-    await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", b"text/plain")]})
-    await send({"type": "http.response.body", "body": f"{reason}\n".encode()})
+async def _refuse(scope: Message, send: Send, status: int, reason: str) -> None:
+    kind, body = b"text/plain", f"{reason}\n"
+    if scope["path"].startswith(f"/{settings.URL_PREFIX}api/"):
+        kind, body = b"application/json", json.dumps({"errors": [{"field": None, "message": reason}]})
+    await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", kind)]})
+    await send({"type": "http.response.body", "body": body.encode()})

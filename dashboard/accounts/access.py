@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
 from dashboard.accounts.roles import Role, role_of
@@ -54,5 +55,5 @@ class RoleMiddleware(MiddlewareMixin):
         if not role:
             return redirect_to_login(request.get_full_path()) if is_reading else redirect("login")
         if need.instead and is_reading:
-            return redirect(need.instead, **view_kwargs)
+            return redirect(reverse(need.instead, kwargs=view_kwargs))
         return render(request, "403.html", {"role": role, "least": least}, status=403)

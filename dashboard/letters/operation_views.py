@@ -138,7 +138,7 @@ def start(request: HttpRequest, operation_id: int) -> HttpResponse:
 def cancel(request: HttpRequest, operation_id: int) -> HttpResponse:
     found = get_object_or_404(Operation, pk=operation_id)
     operations.cancel(request.user.get_username(), found)
-    return redirect("operation", operation_id) if found.pk else redirect("letters", found.dlq_id)
+    return redirect("operation", operation_id) if found.started_at else redirect("letters", found.dlq_id)
 
 
 @needs(Role.OPERATOR)

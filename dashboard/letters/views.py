@@ -36,9 +36,7 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
     queue = status.of_queue(queue_id)
     index = Index.objects.filter(pk=queue_id).first() or Index(dlq_id=queue_id)
     held = Queue.objects.values_list("held", flat=True).get(pk=queue_id)
-    started = (
-        Operation.objects.filter(dlq_id=queue_id).exclude(state=Operation.State.PREVIEW).defer("open_batch", "edited")
-    )
+    started = Operation.objects.filter(dlq_id=queue_id).exclude(started_at=None).defer("open_batch", "edited")
     recent = list(started.order_by("-started_at")[:RECENT_OPERATIONS])
     context = {
         "queue": queue,

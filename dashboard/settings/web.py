@@ -1,5 +1,6 @@
 import re
 from hashlib import sha256
+from importlib.metadata import distribution
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -89,7 +90,8 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = f"/{URL_PREFIX}static/"
-STATICFILES_DIRS = [PACKAGE_DIR / "static"]
+# Swagger's files. As an installed app, ninja would be imported by every command.
+STATICFILES_DIRS = [PACKAGE_DIR / "static", str(distribution("django-ninja").locate_file("ninja/static"))]
 SERVESTATIC_USE_FINDERS = True
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 

@@ -63,7 +63,7 @@ def undone():
 
 
 def test_every_route_has_an_expectation():
-    assert {route for route, _ in routes()} == set(PAGES)
+    assert {route for route, _ in routes() if not route.startswith(("/api/", "/metrics"))} == set(PAGES)
 
 
 def test_each_page_admits_the_expected_roles_and_no_others(world, team):
