@@ -49,30 +49,40 @@ class Choices(NamedTuple):
 
 
 @transaction.atomic
-def preview(actor: str, dlq: Status, action: Action, query: str = "", ids: Collection[int] | None = None) -> Operation:
+def preview(
+    actor: str,
+    dlq: Status,
+    action: Action,
+    query: str = "",
+    ids: Collection[int] | None = None,
+    *,
+    may_be_empty: bool = False,
+) -> Operation:
     """Freeze the letters that match the query and, if given, are among the ids. Nothing else will be touched."""
     if not dlq.info.is_dlq:
         raise OperationError(f"{dlq.title} is not a DLQ.")
     _refuse_if_read_only(dlq)
-    if action == Action.HOLD:
-        return _preview_hold(actor, dlq, selective=bool(query) or ids is not None)
+    if action in (Action.SCAN, Action.HOLD):
+        if query or ids is not None:
+            raise OperationError(f"A {action} takes the messages as they come, so it cannot select among them.")
+        return _preview_scan(actor, dlq) if action == Action.SCAN else _preview_hold(actor, dlq)
     letters = selection(dlq, query, ids)
     rate = DEFAULT_RATE if action == Action.REDRIVE else 0
     operation = Operation.objects.create(dlq_id=dlq.id, action=action, actor=actor, query=query, rate=rate)
     _freeze(operation, letters)
-    if not operation.total:
-        raise OperationError("None of those letters is in the DLQ any more." if ids else "No letter matches.")
+    if not (operation.total or may_be_empty):
+        nothing = "No letter matches." if ids is None else "No letter is selected."
+        raise OperationError("None of those letters is in the DLQ any more." if ids else nothing)
     return operation
 
 
 def selection(dlq: Status, query: str, ids: Collection[int] | None) -> QuerySet[Letter]:
-    if ids is not None and not ids:
-        raise OperationError("No letter is selected.")
     try:
         letters = search.dead_letters(dlq.id, query)
     except QueryError as error:
         raise OperationError(error) from None
-    return letters if ids is None else letters.filter(id__in=[min(abs(each), 2**62) for each in ids])
+    # No letter has the id 0. It keeps the list from being empty, which could not be turned into SQL.
+    return letters if ids is None else letters.filter(id__in=[0, *(each for each in ids if 0 < each < 2**63)])
 
 
 @transaction.atomic
@@ -87,11 +97,15 @@ def preview_edit(actor: str, dlq: Status, letter_id: int, content: bytes) -> Ope
     return operation
 
 
-def _preview_hold(actor: str, dlq: Status, *, selective: bool) -> Operation:
+def _preview_scan(actor: str, dlq: Status) -> Operation:
+    if dlq.info.access not in (Access.SCAN, Access.PARTIAL, Access.INDEX):
+        raise OperationError(dlq.info.note or f"{dlq.title} cannot be scanned.")
+    return Operation.objects.create(dlq_id=dlq.id, action=Action.SCAN, actor=actor, total=_in_broker(dlq))
+
+
+def _preview_hold(actor: str, dlq: Status) -> Operation:
     if dlq.info.access == Access.INDEX:
         raise OperationError(f"{dlq.title} can be read without being held.")
-    if selective:
-        raise OperationError("A hold takes the messages as they come, so it cannot select among them.")
     if not (total := _in_broker(dlq)):
         raise OperationError(dlq.error or f"{dlq.title} has no messages to hold.")
     return Operation.objects.create(dlq_id=dlq.id, action=Action.HOLD, actor=actor, total=total)
@@ -102,15 +116,16 @@ def choose(operation: Operation, choices: Choices) -> None:
     """Settle a preview's options. A limit can only narrow it."""
     if choices.limit is not None and choices.limit < operation.total:
         _narrow(operation, choices.limit)
-    if operation.action == Action.REDRIVE:
-        if (choices.rate or 0) > MAX_RATE:
+    if choices.rate is not None and operation.action in (Action.REDRIVE, Action.PURGE):
+        if choices.rate > MAX_RATE:
             raise OperationError(f"The rate is limited to {MAX_RATE:,} a second. Use 0 for no limit.")
+        operation.rate = choices.rate
+    if operation.action == Action.REDRIVE:
         if choices.trial > MAX_TRIAL or not 0 < choices.trial_seconds <= MAX_TRIAL_SECONDS:
             raise OperationError(f"A trial sends at most {MAX_TRIAL:,} letters, and watches for 1s to 1h.")
         dlq = status.of_queue(operation.dlq_id)
         if choices.target_id not in {None, *(queue.id for queue in routing.possible_targets(dlq))}:
             raise OperationError("Choose a destination among this source's work queues.")
-        operation.rate = operation.rate if choices.rate is None else choices.rate
         operation.target_id, operation.all_to_target = (
             choices.target_id,
             choices.all_to_target and bool(choices.target_id),
@@ -146,12 +161,9 @@ def start(actor: str, operation: Operation, choices: Choices | None = None) -> N
 
 @transaction.atomic
 def scan(actor: str, dlq: Status) -> Operation:
-    if dlq.info.access not in (Access.SCAN, Access.PARTIAL):
-        raise OperationError(dlq.info.note or f"{dlq.title} needs no scan.")
     if running := Operation.objects.filter(dlq_id=dlq.id, action=Action.SCAN, state=State.RUNNING).first():
         return running
-    operation = Operation.objects.create(dlq_id=dlq.id, action=Action.SCAN, actor=actor, total=_in_broker(dlq))
-    start(actor, operation)
+    start(actor, operation := preview(actor, dlq, Action.SCAN))
     return operation
 
 
@@ -160,7 +172,10 @@ def cancel(actor: str, operation: Operation) -> None:
     """Its runner ends it, once the batch in hand is accounted for."""
     operation.refresh_from_db()
     if operation.state == State.PREVIEW:
-        operation.delete()
+        operation.item_set.all().delete()
+        operation.state, operation.cancelled_by, operation.finished_at = State.CANCELLED, actor, time.time()
+        operation.edited = None
+        operation.save()
     elif operation.state in (State.RUNNING, State.PAUSED) and not operation.cancelled_by:
         operation.cancelled_by, operation.state = actor, State.RUNNING
         operation.save(update_fields=["cancelled_by", "state"])
