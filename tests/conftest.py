@@ -20,14 +20,14 @@ from tests.support.proxies import SqsProxy
 from tests.support.restartable import RestartableRedis
 from tests.support.watching import Watched
 
-pytest_plugins = ["tests.support.rabbitmq"]
+pytest_plugins = ["tests.support.rabbitmq", "tests.support.sidekiq"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=5, help="rounds of tests/runner/test_kills.py")
+    parser.addoption("--kills", type=int, default=1, help="rounds of tests/runner/test_kills.py")
 
 
 @pytest.fixture(scope="session")

@@ -33,7 +33,7 @@ class Command(command.Command):
 
     def _announce(self) -> None:
         place = "PostgreSQL" if settings.DATABASE_URL else settings.DATA_DIR
-        self.stdout.write(f"Queuewatch is at {settings.PUBLIC_URL}/ and keeps its data in {place}")
+        self.stdout.write(f"Queuewatch is at {settings.PUBLIC_URL}{reverse('overview')} and keeps its data in {place}")
         if settings.REDIS_URL:
             self.stdout.write("It is scaled out, and so also needs `queuewatch worker` and `queuewatch beat`.")
         if token := setup.issue_token():

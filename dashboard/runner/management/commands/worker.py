@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.conf import settings
+from django.urls import reverse
 
 from dashboard import command
 
@@ -17,5 +18,7 @@ class Command(command.Command):
         workers.run_worker(app, self._announce)
 
     def _announce(self) -> None:
-        self.stdout.write(f"A Queuewatch worker is running. Its alerts link to {settings.PUBLIC_URL}/")
+        self.stdout.write(
+            f"A Queuewatch worker is running. Its alerts link to {settings.PUBLIC_URL}{reverse('overview')}"
+        )
         self.stdout.flush()
