@@ -16,6 +16,7 @@ from dashboard.accounts import tokens
 from dashboard.accounts.models import Token
 from dashboard.alerts import channels, rules
 from dashboard.alerts.models import Alert, Delivery
+from dashboard.headers import POLICY
 from dashboard.queues.models import Queue
 from tests.support.alerting import rule, tell
 from tests.support.routes import PAGES, WHO, filled, plain, reaches, routes
@@ -125,7 +126,7 @@ def crawl(client):
         if (kind := (parts.path, *(pair.partition("=")[0] for pair in parts.query.split("&")[-1:]))) not in seen:
             seen.add(kind)
             reply = client.get(address, follow=True)
-            assert (address, reply.status_code) == (address, 200)
+            assert (address, reply.status_code, reply["Content-Security-Policy"]) == (address, 200, POLICY)
             if reply["Content-Type"].startswith("text/html"):
                 pages[address] = reply.text
                 offers = Offers(reply.request["PATH_INFO"], reply.text)

@@ -4,17 +4,14 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.demo.servers import HOST
-from tests.support.browser import chromium
+from tests.support.browser import chromium, watch_for_breaches
 
 expect.set_options(timeout=20_000)
 
-REPORT_BREACHES = """
-addEventListener("securitypolicyviolation", (breach) => reportBreach(`${breach.violatedDirective} at ${location}`))
-"""
 
-
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Not for the session: while it runs, so does an event loop, under which Django's test client fails."""
     with chromium() as launched:
         yield launched
 
@@ -28,8 +25,7 @@ def page(browser):
     opened, problems = context.new_page(), []
     opened.on("pageerror", problems.append)
     opened.on("request", lambda request: urlsplit(request.url).hostname == HOST or problems.append(request.url))
-    context.expose_function("reportBreach", problems.append)
-    context.add_init_script(REPORT_BREACHES)
+    watch_for_breaches(context, problems.append)
     yield opened
     context.close()
     assert problems == []

@@ -1,13 +1,17 @@
+import json
 import re
 
 import pytest
+from django.utils.html import strip_tags
 
 from dashboard.alerts.models import Rule
 from dashboard.demo.servers import free_port
 from dashboard.jobs.models import Kind
+from dashboard.letters import operations
 from dashboard.letters.models import Item, Payload
 from dashboard.queues.detail import RANGES
 from dashboard.queues.models import Source
+from tests.support.brokers import Sidekiq
 from tests.support.watching import run_job
 
 
@@ -97,3 +101,29 @@ def test_removing_a_source_takes_its_queues_and_letters(lists, watch, admin):
     run_job(Kind.SAMPLE, watched.source.pk)
     assert (Source.everything.count(), Payload.objects.count(), Item.objects.count()) == (0, 0, 0)
     assert lists.take("jobs:dlq") == [b"x"]
+
+
+def test_a_work_queue_shows_its_retries_and_its_own_share_of_a_dlq(redis_url, watch, admin):
+    sidekiq = Sidekiq(redis_url)
+    Rule.objects.create(name="Dead", metric="dead", above=1)
+    sidekiq.put("calm", b"x")
+    sidekiq.kill("mail", b"1", b"2")
+    sidekiq.kill("sms", b"3")
+    sidekiq.bury([json.dumps(sidekiq.job("mail", retry_count=1))], "retry")
+    watched = watch(sidekiq)
+    dlq, queues = watched.index("dead"), watched.sample()
+
+    def dead_cell(name):
+        row = admin.get("/").text.partition(f'id="queue-{queues[name].id}"')[2]
+        tone, content = re.search(r'<td class="dead ?(\w*)">(.*?)</td>', row).groups()
+        return tone, strip_tags(content)
+
+    assert (dead_cell("mail"), dead_cell("calm")) == (("firing", "2"), ("", "0"))
+    html = admin.get(f"/queues/{queues['mail'].id}/").text
+    assert ("1 retrying" in html, "of 3 in dead" in html, "All dead letters in dead" in html) == (True, True, True)
+    assert "1 retrying" in admin.get("/").text
+
+    # The broker's shares leave out held letters, so only the whole figure is then true.
+    watched.resume(operations.undo("tester", watched.carry_out(watched.preview(dlq, "purge"), limit=1)))
+    watched.sample()
+    assert dead_cell("calm") == ("firing", "shared 3")

@@ -17,6 +17,14 @@ def chromium():
         yield browser
 
 
+def watch_for_breaches(context, report):
+    """Of the content security policy, in any of its pages."""
+    context.expose_function("reportBreach", lambda breach: report(breach))
+    context.add_init_script(
+        "addEventListener('securitypolicyviolation', (it) => reportBreach(`${it.violatedDirective} at ${location}`))"
+    )
+
+
 def log_in(page, product):
     """With the session that the product's own client already has."""
     page.context.add_cookies([{"name": each.name, "value": each.value, "url": product.url} for each in product.cookies])
