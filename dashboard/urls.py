@@ -55,6 +55,7 @@ _routes: list[URLPattern | URLResolver] = [
     path("", include("dashboard.api.urls")),
 ]
 
+handler500 = runner.failure
 urlpatterns = [
     path(settings.URL_PREFIX, include(_routes)),
     path("healthz", runner.health),  # Also here under a sub-path, for a container's check.

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import QueryDict
 
-from dashboard import display
+from dashboard import display, faults
 from dashboard.alerts import outbox
 from dashboard.alerts.models import Alert
 from dashboard.live.parts import Part
@@ -29,6 +29,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
         "oldest": oldest,
         "oldest_text": _oldest_text(oldest, work, unseen),
         "firing": Alert.objects.filter(state=Alert.State.FIRING, source__removed=False).count(),
+        "faults": faults.current(),
         "failing": [source for source in sources if source.error],
         "stale": [source for source in sources if not source.error and source.is_stale(now)],
         "partial": [source for source in sources if source.omission],

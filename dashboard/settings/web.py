@@ -1,10 +1,9 @@
 import re
-from hashlib import sha256
 from importlib.metadata import distribution
 
 from django.core.exceptions import ImproperlyConfigured
 
-from dashboard.settings.base import DATA_DIR, PACKAGE_DIR, setting
+from dashboard.settings.base import INSTALLATION, PACKAGE_DIR, setting
 
 _public = re.fullmatch(
     r"(?:(?P<scheme>https?)://(?P<host>[a-z\d._-]+|\[[a-f\d:]+\])(?P<port>:\d{1,5})?(?P<path>(?:/[\w~-][\w.~-]*)*)/*)?",
@@ -24,12 +23,9 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_host])]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 
 # Browsers share cookies between the ports of a host, where the user's own app or a demo may be running too.
-# Processes that are scaled out must agree on the names, whatever their folders.
-_installation = PUBLIC_URL + URL_PREFIX or ("scaled out" if setting("REDIS_URL") else ascii(DATA_DIR))
-_instance = sha256(_installation.encode()).hexdigest()[:8]
-SESSION_COOKIE_NAME = f"queuewatch_session_{_instance}"
-CSRF_COOKIE_NAME = f"queuewatch_csrf_{_instance}"
-BROWSER_COOKIE_NAME = f"queuewatch_browser_{_instance}"
+SESSION_COOKIE_NAME = f"queuewatch_session_{INSTALLATION}"
+CSRF_COOKIE_NAME = f"queuewatch_csrf_{INSTALLATION}"
+BROWSER_COOKIE_NAME = f"queuewatch_browser_{INSTALLATION}"
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"/{URL_PREFIX}"
 CSRF_COOKIE_HTTPONLY = True
 

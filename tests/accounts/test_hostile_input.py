@@ -17,7 +17,9 @@ async def downloaded(reply):
     return b"".join([piece async for piece in reply.streaming_content])
 
 
-@pytest.mark.parametrize("name", [f'=a/../b c:d?e#f%00"{MARKUP}'.encode(), b"\xff\xfe\x00\r\nBcc: x\x1b[31m" + MARKUP.encode()])
+@pytest.mark.parametrize(
+    "name", [f'=a/../b c:d?e#f%00"{MARKUP}'.encode(), b"\xff\xfe\x00\r\nBcc: x\x1b[31m" + MARKUP.encode()]
+)
 def test_any_queue_name_works_in_every_action_and_stays_text(lists, watch, admin, mailbox, name):
     def ok(reply):
         assert (reply.status_code, MARKUP in reply.text, "notice bad" in reply.text) == (200, False, False)

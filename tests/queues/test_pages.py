@@ -115,7 +115,7 @@ def test_a_work_queue_shows_its_retries_and_its_own_share_of_a_dlq(redis_url, wa
 
     def dead_cell(name):
         row = admin.get("/").text.partition(f'id="queue-{queues[name].id}"')[2]
-        tone, content = re.search(r'<td class="dead ?(\w*)">(.*?)</td>', row).groups()
+        tone, content = re.search(r'<td class="dead ?(\w*)">(.*?)<small>', row).groups()
         return tone, strip_tags(content)
 
     assert (dead_cell("mail"), dead_cell("calm")) == (("firing", "2"), ("", "0"))

@@ -1,4 +1,4 @@
-"""Every route, and who is expected to get through. The API's are in tests/api/expectations.py."""
+"""Every page, and who is expected to get through. tests/api/test_access.py walks the API and /metrics."""
 
 import re
 
