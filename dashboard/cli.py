@@ -2,32 +2,44 @@
 
 import os
 import sys
+from difflib import get_close_matches
 
 import django
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line, get_commands, load_command_class
+from django.core.management import ManagementUtility, get_commands, load_command_class
 
-COMMANDS = ("serve", "demo", "status", "dlq", "source", "user")
+from dashboard.command import USAGE_ERROR, fail
+
+FIRST = ("serve", "demo", "status", "dlq", "source", "user")  # The help lists any others after these.
 
 
 def main() -> None:
     # Set outright: the shell may be set up for the user's own Django project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], [*arguments[1:], "--help"]
     try:
         django.setup()
-        name = sys.argv[1] if len(sys.argv) > 1 else "--help"
         if name in ("-h", "--help", "help"):
             print(_usage())
-        elif name not in get_commands():
-            sys.exit(f"queuewatch: there is no command “{name}”. Choose from: {', '.join(COMMANDS)}.")
+        elif name in get_commands():
+            ManagementUtility(["queuewatch", name, *arguments]).execute()
         else:
-            execute_from_command_line(["queuewatch", *sys.argv[1:]])
-    except ImproperlyConfigured as error:
-        sys.exit(f"queuewatch: {error}")
+            choices = get_close_matches(name.lower(), _ours(), 1) or _ours()
+            fail(f"There is no command “{name}”. Try: {', '.join(choices)}.", USAGE_ERROR)
+    except (ImproperlyConfigured, OSError) as error:
+        fail(error)
     except KeyboardInterrupt:
         sys.exit(130)
 
 
+def _ours() -> list[str]:
+    found = sorted(name for name, app in get_commands().items() if app.startswith("dashboard."))
+    return list(dict.fromkeys([*FIRST, *found]))
+
+
 def _usage() -> str:
-    lines = [f"  {name:8}{load_command_class(get_commands()[name], name).help}" for name in COMMANDS]
+    width = max(map(len, names := _ours()))
+    lines = [f"  {name:{width}}  {load_command_class(get_commands()[name], name).help}" for name in names]
     return "\n".join(["usage: queuewatch COMMAND [--help]", "", *lines])

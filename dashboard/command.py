@@ -1,19 +1,64 @@
+"""What all commands share: one line for an error, and output in which nobody's text can act on the terminal."""
+
+import re
 import sys
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from django.core.management import BaseCommand, CommandError
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.management.base import OutputWrapper
 from django.db import DatabaseError
 from rich.cells import cell_len
 
+from collectors.formats.secrets import mask
+
+USAGE_ERROR = 2
+
+# Control characters but for tab and new line, marks that reorder or break a line, and bytes that were not UTF-8.
+_ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: object) -> str:
+    return inert(re.sub(r"\s*[\t\n]\s*", " ", str(text)))
+
+
+def fail(reason: object, code: int = 1) -> NoReturn:
+    print(f"queuewatch: {one_line(reason)}", file=sys.stderr)
+    sys.exit(code)
+
+
+class _Output(OutputWrapper):
+    def write(self, msg: str = "", style_func: Any = None, ending: str | None = None) -> None:
+        super().write(inert(msg), style_func, ending)
+
 
 class Command(BaseCommand):
-    """A command for users: none of Django's options in its help, and one line for an error."""
+    """A command for users, with none of Django's options in its help."""
 
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
     }
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stdout, self.stderr = _Output(sys.stdout), _Output(sys.stderr)
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        self._called_from_command_line = False  # So that the parser raises, where it would print its usage.
+        return super().create_parser(prog_name, subcommand, **kwargs)
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+        except CommandError as error:  # The parser's. It quotes arguments, which may be URLs with passwords.
+            reason = mask(str(error).removeprefix("Error: "))
+            fail(f"{reason[:1].upper()}{reason[1:]}. See `queuewatch {argv[1]} --help`.", USAGE_ERROR)
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
@@ -21,13 +66,19 @@ class Command(BaseCommand):
         except BrokenPipeError:  # As in `queuewatch status | head`.
             sys.stderr.close()
             sys.exit(1)
-        except (CommandError, DatabaseError, OSError) as error:
-            self.stderr.write(f"queuewatch: {error}")
-            sys.exit(1)
+        except CommandError as error:
+            fail(error, error.returncode)
+        except (DatabaseError, ImproperlyConfigured, OSError) as error:
+            fail(error)
+        except Exception as error:
+            if options["traceback"]:
+                raise
+            fail(f"Unexpected {type(error).__name__}: {mask(str(error))}. --traceback, after the command, shows where.")
 
 
 def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
     """In columns, of which those numbered in `right` are aligned that way."""
+    rows = [[cell if cell.isprintable() else one_line(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def pad(column: int, cell: str) -> str:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from dashboard.accounts.audit import COMMAND_LINE
+from dashboard.command import one_line
 from dashboard.letters import operations, routing
 from dashboard.letters.models import Item, Operation
 from dashboard.queues.status import Status
@@ -56,7 +57,7 @@ def follow(operation: Operation) -> Operation:
             doing = "Watching the trial" if operation.is_watching else operation.get_action_display()
             progress.update(bar, description=doing, completed=operation.settled, total=operation.total)
             if operation.error not in ("", said) and operation.state == Operation.State.RUNNING:
-                console.print(f"Retrying: {(said := operation.error)}", markup=False, highlight=False)
+                console.print(f"Retrying: {one_line(said := operation.error)}", markup=False, highlight=False)
     return operation
 
 
@@ -72,7 +73,7 @@ def result(operation: Operation) -> str:
     failures = (
         operation.item_set.filter(state=Item.State.FAILED).values_list("reason").annotate(count=Count("letter_id"))
     )
-    lines += [f"  {count:,} stayed: {reason}" for reason, count in failures.order_by("-count")[:10]]
+    lines += [f"  {count:,} stayed: {one_line(reason)}" for reason, count in failures.order_by("-count")[:10]]
     if operation.state == Operation.State.PAUSED:
         lines.append(f"To send the rest: queuewatch dlq resume {operation.pk}")
     elif operation.action == Operation.Action.PURGE and operation.done:

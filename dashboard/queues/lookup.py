@@ -1,5 +1,8 @@
 """Finds sources and queues by what a person types."""
 
+import os
+
+from collectors.names import printable
 from dashboard.queues import status
 from dashboard.queues.models import Source
 from dashboard.queues.status import Status
@@ -23,7 +26,7 @@ def sources_named(name: str) -> list[Source]:
 
 def queue_named(sources: list[Source], text: str) -> Status:
     """By its name, or else its id, or else its name in another case."""
-    text, queues = text.strip(), status.of_sources(sources)
+    text, queues = printable(os.fsencode(text.strip())), status.of_sources(sources)
     found = (
         [queue for queue in queues if text in (queue.title, queue.info.name)]
         or [queue for queue in queues if text == str(queue.id)]

@@ -180,7 +180,9 @@ class Command(command.Command):
         letters = operations.selection(dlq, options["query"], options["ids"])
         audit(COMMAND_LINE, "letters exported", operations.subject_of(dlq), query=options["query"], ids=options["ids"])
         for piece in export.pieces(letters, options["format"], self._limit()):
-            sys.stdout.buffer.write(piece.encode())
+            sys.stdout.buffer.write(
+                (command.inert(piece.replace("\r\n", "\n")) if sys.stdout.isatty() else piece).encode()
+            )
 
     def _operate(self, dlq: Status, action: str) -> None:
         options = self._options

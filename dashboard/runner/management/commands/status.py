@@ -9,11 +9,19 @@ from django.core.management import CommandError, CommandParser
 
 from collectors.contract import BrokerError, Collector
 from dashboard import command, display, storage
+from dashboard.alerts import notices
+from dashboard.alerts.models import Alert
+from dashboard.jobs.models import Job, Kind
+from dashboard.jobs.schedule import claimable, schedule
 from dashboard.queues import sources, status
 from dashboard.queues.models import Source
 from dashboard.queues.rows import Row
 from dashboard.queues.status import Status
 from dashboard.runner import standing_in
+
+SOURCE_FAILED = 1
+ALERT_FIRING = 3
+SERVER_ANSWERS_SECONDS = 5
 
 Sample = tuple[Source, list[Status]]
 
@@ -26,8 +34,15 @@ class Command(command.Command):
             "urls", nargs="*", metavar="URL", help="brokers to read, storing nothing (default: the saved sources)"
         )
         parser.add_argument("--json", action="store_true", help="print JSON")
+        parser.add_argument(
+            "--alerts", action="store_true", help=f"also exit {ALERT_FIRING} while an alert fires; needs a server"
+        )
 
-    def handle(self, *, urls: list[str], **options: Any) -> None:
+    def handle(self, *, urls: list[str], alerts: bool, **options: Any) -> None:
+        if urls and alerts:
+            raise CommandError(
+                "--alerts is about the saved sources, so it takes no URL.", returncode=command.USAGE_ERROR
+            )
         if urls:
             try:
                 drafts = {draft[0].address: draft for draft in map(sources.draft, urls)}
@@ -52,11 +67,26 @@ class Command(command.Command):
                 source.error = found[0].error
         failed = [source for source, _ in samples if source.error]
         for source in failed:
-            self.stderr.write(f"queuewatch: {source.name}: {source.error}")
-        if failed:
-            sys.exit(1)
-        if not queues and not options["json"]:
+            self.stderr.write(f"queuewatch: {source.name}: {command.one_line(source.error)}")
+        if not (queues or failed or options["json"]):
             self.stdout.write("No queues found.")
+        firing = _firing() if alerts else []
+        for line in firing:
+            self.stderr.write(f"queuewatch: firing: {command.one_line(line)}")
+        if failed or firing:
+            sys.exit(SOURCE_FAILED if failed else ALERT_FIRING)
+
+
+def _firing() -> list[str]:
+    """Only a server judges alerts. Without one their states are old, and must not pass for all clear."""
+    schedule(Kind.MAIL, notices.COMPOSE, at=(asked_at := time.time()))
+    untaken = Job.objects.filter(claimable(asked_at), kind=Kind.MAIL, target=notices.COMPOSE)
+    standing_in.wait(lambda: not untaken.exists() or time.time() - asked_at > SERVER_ANSWERS_SECONDS)
+    if untaken.exists():
+        raise CommandError("No server is running, so nothing is judging alerts.")
+    firing = Alert.objects.filter(state=Alert.State.FIRING, source__removed=False).order_by("fired_at")
+    named = firing.values_list("rule__name", "queue__name", "source__name")
+    return [f"{rule} on {queue or source}" for rule, queue, source in named]
 
 
 def _read(source: Source, collector: Collector) -> Sample:
