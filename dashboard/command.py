@@ -33,7 +33,7 @@ def fail(reason: object, code: int = 1) -> NoReturn:
 
 
 class _Output(OutputWrapper):
-    def write(self, msg: str = "", style_func: Any = None, ending: str | None = None) -> None:
+    def write(self, msg: str = "", style_func: Any = None, ending: str | None = None) -> None:  # type: ignore[override]
         super().write(inert(msg), style_func, ending)
 
 
@@ -68,7 +68,9 @@ class Command(BaseCommand):
             sys.exit(1)
         except CommandError as error:
             fail(error, error.returncode)
-        except (DatabaseError, ImproperlyConfigured, OSError) as error:
+        except DatabaseError as error:
+            fail(f"The database cannot be used: {error}".splitlines()[0])
+        except (ImproperlyConfigured, OSError) as error:
             fail(error)
         except Exception as error:
             if options["traceback"]:

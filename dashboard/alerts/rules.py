@@ -10,7 +10,9 @@ from dashboard.accounts.audit import audit
 from dashboard.alerts import notices
 from dashboard.alerts.models import Alert, Defaults, Delivery, Metric, Override, Rule, Silence
 from dashboard.live.hub import publish
+from dashboard.queues import status
 from dashboard.queues.history import DAY, TIERS
+from dashboard.queues.models import Source
 from dashboard.queues.status import Status
 
 KEEP_DELIVERIES_SECONDS = 90 * DAY
@@ -50,6 +52,12 @@ def save(actor: str, rule: Rule, fields: Mapping[str, Any]) -> Rule:
     return rule
 
 
+def matches(rule: Rule) -> list[Status]:
+    """The queues that it covers, the deepest first."""
+    covered = filter(rule.covers, status.of_sources(status.all_sources()))
+    return sorted(covered, key=lambda queue: (-(queue.reading.depth or 0), queue.title))
+
+
 @transaction.atomic
 def delete(actor: str, rule: Rule) -> None:
     audit(actor, "rule deleted", rule.name)
@@ -78,17 +86,30 @@ def acknowledge(actor: str, alert: Alert) -> None:
 @transaction.atomic
 def silence(actor: str, alert: Alert, scope: str, seconds: float, reason: str) -> Silence:
     """The scope is this "alert", its whole "queue", or its whole "rule"."""
-    made = Silence.objects.create(
+    muted = Silence(
         rule=None if scope == "queue" else alert.rule,
         source=None if scope == "rule" else alert.source,
         queue=None if scope == "rule" else alert.queue,
-        until=time.time() + seconds,
-        reason=reason,
-        actor=actor,
     )
-    audit(actor, "silence added", alert.rule.name, alert=alert.pk, scope=scope, seconds=seconds, reason=reason)
+    return _begin(actor, muted, seconds, reason, alert.rule.name, alert=alert.pk, scope=scope)
+
+
+@transaction.atomic
+def silence_ahead(
+    actor: str, rule: Rule | None, source: Source | None, queue: Status | None, seconds: float, reason: str
+) -> Silence:
+    """Of whatever alerts match all that is given, even if there are none yet."""
+    muted = Silence(rule=rule, source=queue.source if queue else source, queue_id=queue.id if queue else None)
+    place = f"on {queue.title}" if queue else f"on {source.name}" if source else "everywhere"
+    return _begin(actor, muted, seconds, reason, f"{rule.name if rule else 'Every rule'} {place}")
+
+
+def _begin(actor: str, muted: Silence, seconds: float, reason: str, subject: str, **detail: object) -> Silence:
+    muted.until, muted.reason, muted.actor = time.time() + seconds, reason, actor
+    muted.save()
+    audit(actor, "silence added", subject, seconds=seconds, reason=reason, **detail)
     publish("alerts")
-    return made
+    return muted
 
 
 @transaction.atomic

@@ -10,7 +10,7 @@ from django.db import transaction
 from dashboard import sql
 from dashboard.queues.models import Gap, Point, Queue, Source
 from dashboard.queues.rows import Row
-from dashboard.queues.status import ages
+from dashboard.queues.status import Status, ages
 
 HOUR, DAY = 3600, 86400
 TIERS = {10: 3 * HOUR, 60: 2 * DAY, 900: 30 * DAY, 6 * HOUR: 458 * DAY}  # Step → how long it is kept.
@@ -32,7 +32,7 @@ _UNKNOWN: Values = (None,) * len(METRICS)
 
 
 class Window(NamedTuple):
-    """Whole steps of one tier, the last of which holds the present."""
+    """Whole steps of one tier."""
 
     start: int
     step: int
@@ -40,9 +40,17 @@ class Window(NamedTuple):
 
     @classmethod
     def ending(cls, now: float, seconds: int) -> "Window":
+        """Its last step holds the present."""
         step = next((step for step, kept in TIERS.items() if seconds <= kept), max(TIERS))
         length = seconds // step
         return cls((int(now) // step - length + 1) * step, step, length)
+
+    @classmethod
+    def between(cls, start: float, end: float, now: float) -> "Window":
+        """The steps that overlap a period, in the finest tier that reaches back to its start. None lies ahead."""
+        step = next((step for step, kept in TIERS.items() if now - start < kept + step), max(TIERS))
+        first = int(min(max(start, now - TIERS[step]), now + step)) // step
+        return cls(first * step, step, max(0, int(min(end, now)) // step - first + 1))
 
     @property
     def end(self) -> int:
@@ -84,13 +92,22 @@ def _values(row: Row, at: float) -> Values:
 def series(source: Source, queue_ids: Sequence[int], window: Window) -> dict[int, list[Values]]:
     """Each queue's peaks, in the order of METRICS, for each step of the window. Gaps and unknowns are None."""
     points = defaultdict(list)
-    for queue_id, *point in _points(queue_ids, window):
+    for queue_id, *point in _stored(queue_ids, window):
         points[queue_id].append(point)
     covered = _covered_until(source, window)
     return {queue_id: _fill(points[queue_id], window, covered) for queue_id in queue_ids}
 
 
-def _points(queue_ids: Sequence[int], window: Window) -> list[tuple[int, ...]]:
+def points(queue: Status, window: Window) -> list[tuple[int, Values]]:
+    """The time and peaks of each step of which anything is known. A work queue has its DLQ's dead figure."""
+    dlq = queue if queue.info.is_dlq else queue.dlq or queue
+    found = series(queue.source, list({queue.id, dlq.id}), window)
+    peaks = ((*own[:-1], shared[-1]) for own, shared in zip(found[queue.id], found[dlq.id], strict=True))
+    timed = zip(range(window.start, window.end, window.step), peaks, strict=True)
+    return [point for point in timed if point[1] != _UNKNOWN]
+
+
+def _stored(queue_ids: Sequence[int], window: Window) -> list[tuple[int, ...]]:
     """The points in the window, and the last one before it, whose ending values it opens with."""
     marks = ", ".join(["%s"] * len(queue_ids))
     return sql.select(

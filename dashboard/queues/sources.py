@@ -9,6 +9,7 @@ from django.db import transaction
 
 from collectors import Spec, open_collector
 from collectors.contract import BrokerError, Collector
+from collectors.formats.secrets import mask
 from dashboard import sealing
 from dashboard.accounts.audit import audit
 from dashboard.jobs.models import Kind
@@ -18,6 +19,7 @@ from dashboard.queues.models import Source
 
 MAX_URL = 1000
 MAX_NAME = 200
+MAX_OPTIONS = 50_000  # Room to name a thousand queues.
 
 _collectors: dict[int, tuple[object, Collector]] = {}
 _lock = threading.Lock()
@@ -26,21 +28,27 @@ _lock = threading.Lock()
 class SourceError(Exception):
     """Worded for the user."""
 
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field  # What to correct, if it is one thing: url, name or options.
+
 
 def draft(url: str, name: str = "", options: Mapping[str, str] | None = None) -> tuple[Source, Collector]:
     """A source that is not saved, and a collector for it."""
     url, name = url.strip(), " ".join(name.split())
-    if len(url) > MAX_URL or len(name) > MAX_NAME:
-        raise SourceError(f"A source's URL is limited to {MAX_URL:,} characters, and its name to {MAX_NAME}.")
-    if not (url + name).isprintable():
-        raise SourceError("The URL or the name has a character that cannot be printed.")
+    settings = " ".join(word for pair in (options or {}).items() for part in pair for word in part.split())
+    for field, text, limit in (("url", url, MAX_URL), ("name", name, MAX_NAME), ("options", settings, MAX_OPTIONS)):
+        if len(text) > limit or not text.isprintable():
+            raise SourceError(f"The limit for a source's {field} is {limit:,} characters, all printable.", field)
+    field = "url"
     try:
         spec = Spec.of(url, options)
+        address, field = spec.address, "options" if options else "url"
         collector = open_collector(*spec)
     except ValueError as error:
-        raise SourceError(str(error)) from None
+        raise SourceError(str(error), field) from None
     chosen = {option: value for option, value in spec.options.items() if value}
-    return Source(name=name or spec.address[:MAX_NAME], address=spec.address, options=chosen), collector
+    return Source(name=name or address[:MAX_NAME], address=address, options=chosen), collector
 
 
 def try_out(url: str, options: Mapping[str, str] | None = None) -> int:
@@ -51,9 +59,9 @@ def try_out(url: str, options: Mapping[str, str] | None = None) -> int:
             collector.discover()
             readings = collector.read()
         except BrokerError as error:
-            raise SourceError(str(error)) from None
+            raise SourceError(str(error), "url") from None
     if readings and all(reading.error for reading in readings):
-        raise SourceError(readings[0].error)
+        raise SourceError(readings[0].error, "url")
     return len(readings)
 
 
@@ -81,15 +89,26 @@ def update(actor: str, source: Source, url: str, name: str, options: Mapping[str
 def _save(actor: str, source: Source, url: str) -> Source:
     others = Source.objects.exclude(pk=source.pk)
     if others.filter(name__iexact=source.name).exists():
-        raise SourceError(f"Another source is already called “{source.name}”.")
+        raise SourceError(f"Another source is already called “{source.name}”.", "name")
     if twin := others.filter(address=source.address).first():
-        raise SourceError(f"The source “{twin.name}” already has this address.")
-    audit(actor, "source updated" if source.pk else "source added", source.name, address=source.address)
+        raise SourceError(f"The source “{twin.name}” already has this address.", "url")
+    audit(
+        actor,
+        "source updated" if source.pk else "source added",
+        source.name,
+        address=source.address,
+        options=shown_options(source),
+    )
     source.sealed_url, source.wanted_at = sealing.seal(Spec.of(url).url), time.time()
     source.save()
     schedule(Kind.SAMPLE, source.pk)
     publish("queues")
     return source
+
+
+def shown_options(source: Source) -> dict[str, str]:
+    """Masked, in case one is a URL with a password."""
+    return {name: mask(f"{name}={value}").partition("=")[2] for name, value in source.options.items()}
 
 
 def url_of(source: Source) -> str:

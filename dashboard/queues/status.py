@@ -73,6 +73,11 @@ class Status:
         return self.age_at_most is None or self.age_at_most - self.age > max(ABOUT_SECONDS, self.age * ABOUT_SHARE)
 
     @property
+    def lower_bounds(self) -> list[str]:
+        """By their names in JSON."""
+        return [*self.reading.lower_bounds, *["age_seconds"] * self.age_is_lower_bound]
+
+    @property
     def age_text(self) -> str:
         about = self.age != self.age_at_most or self.reading.age_as_of is not None
         return ("≥ " if self.age_is_lower_bound else "~" if about else "") + display.duration(self.age)
@@ -134,7 +139,6 @@ class Status:
 
     def as_json(self) -> dict[str, Any]:
         reading, trend = self.reading, self.trend
-        lower_bounds = [*reading.lower_bounds, *["age_seconds"] * self.age_is_lower_bound]
         return {
             "id": self.id or None,
             "source": self.source.name,
@@ -153,11 +157,13 @@ class Status:
             "in_flight_age_seconds": _rounded(self.in_flight_age),
             "consumers": reading.consumers,
             "dead": self.dead,
+            "dead_is_shared": self.dead_is_shared,
             "drain_seconds": _rounded(self.drain_seconds),
             "growth_per_second": _rounded(trend.growth) if trend else None,
             "arrivals_per_second": _rounded(trend.arriving) if trend else None,
-            "lower_bounds": lower_bounds,
+            "lower_bounds": self.lower_bounds,
             "sampled_at": display.rfc3339(self.sampled_at),
+            "stale": self.stale,
             "error": self.error or None,
         }
 

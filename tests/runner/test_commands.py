@@ -76,7 +76,6 @@ def test_a_user_added_from_the_terminal_can_log_in(product):
 @pytest.mark.parametrize(
     ("arguments", "variables", "cause"),
     [
-        (["frobnicate"], {}, "no command"),
         (["status"], {}, "No source"),
         (["status", "localhost"], {}, "starts with"),
         (["source", "add", "a", "redis://127.0.0.1:1", "--set", "interval=soon"], {}, "interval"),
@@ -91,6 +90,41 @@ def test_an_error_is_one_clear_line(product, arguments, variables, cause):
     [line] = result.stderr.splitlines()
     assert result.returncode == 1
     assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["stauts"], "no command “stauts”. Try: status."),
+        (["dlq", "purge"], "QUEUE"),
+        (["source", "list", "redis://:hunter2@127.0.0.1"], "`queuewatch source --help`"),
+    ],
+)
+def test_wrong_usage_is_one_line_with_no_secret_and_exits_2(product, arguments, cause):
+    result = product.run(*arguments)
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, cause in line, "hunter2" in line) == (2, True, False)
+
+
+def test_the_help_has_our_commands_alone_and_fits_a_screen(product):
+    lines = product.run("--help").stdout.splitlines()
+    listed = {line.split()[0] for line in lines[2:]}
+    assert listed >= {"serve", "demo", "status", "dlq", "source", "user", "token"}
+    assert not listed & {"migrate", "runserver", "shell"}
+    assert (len(lines) <= 24, max(map(len, lines)) <= 80, product.data.exists()) == (True, True, False)
+
+
+def test_status_can_check_alerts_but_never_passes_with_no_server(product, lists):
+    lists.put("jobs", b"1")
+    product.serve(lists.url)
+    assert product.run("status", "--alerts").returncode == 0
+    product.sql("UPDATE alerts_rule SET metric = 'depth', sure_queues_only = false WHERE metric = 'new_dead'")
+    lists.put("jobs", b"2")
+    firing = until(lambda: (result := product.run("status", "--alerts")).returncode and result)
+    assert (firing.returncode, "on jobs" in firing.stderr) == (3, True)
+    product.stop()
+    alone = product.run("status", "--alerts")
+    assert (alone.returncode, "No server" in alone.stderr) == (1, True)
 
 
 def test_a_port_in_use_is_named(product):

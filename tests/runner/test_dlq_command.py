@@ -21,7 +21,7 @@ def dlq(product, lists):
 def test_find_ask_redrive_purge_and_undo_with_no_server(dlq, lists):
     causes = json.loads(dlq("causes", "jobs", "--json").stdout)["items"]
     assert [(cause["count"], cause["title"]) for cause in causes] == [(20, "Timeout"), (10, "KeyError: <n>")]
-    listed = dlq("list", "JOBS:DLQ", "--limit", "2").stdout
+    listed = dlq("list", "JOBS:DLQ", "--limit", "2", "--rate", "5", "--yes").stdout
     assert ("and 28 more" in listed, "hunter2" in listed) == (True, False)
     refused = dlq("redrive", "jobs", "--query", f"cause:{causes[0]['id']}")
     assert (refused.returncode, "20 to jobs" in refused.stderr, lists.take("jobs")) == (1, True, [])
@@ -30,7 +30,7 @@ def test_find_ask_redrive_purge_and_undo_with_no_server(dlq, lists):
         == "Redrive done: 15 of 15.\n"
     )
     assert len(lists.take("jobs")) == 15
-    purge = json.loads(dlq("purge", "jobs", "-q", "error:keyerror", "--yes", "--json").stdout)
+    purge = json.loads(dlq("purge", "jobs", "-q", "error:keyerror", "--rate", "0", "--yes", "--json").stdout)
     assert (purge["done"], lists.client.llen("jobs:dlq")) == (10, 5)
     assert dlq("undo", str(purge["id"])).returncode == 0
     exported = [json.loads(line)["state"] for line in dlq("export", "jobs").stdout.splitlines()]
@@ -43,6 +43,13 @@ def test_beside_a_server_a_trial_pauses_and_can_be_resumed(dlq, product, lists):
     paused = dlq("redrive", "jobs", "--trial", "2", "--watch", "1s", "--yes")
     assert (paused.returncode, lists.client.llen("jobs")) == (1, 2)
     assert dlq(*paused.stdout.split()[-2:]).stdout == "Redrive done: 30 of 30.\n"
+
+
+def test_a_letter_cannot_act_on_the_terminal(product, lists):
+    lists.kill("jobs", json.dumps({"task": "a\x1b[2J", "error": "b\x1b]0;x\x07\u202e\x9b\rc"}, ensure_ascii=False))
+    product.run("source", "add", "shop", lists.url)
+    heads, row = product.run("dlq", "list", "jobs").stdout.splitlines()
+    assert (heads.split()[0], row.isprintable(), "[2J" in row) == ("ID", True, True)
 
 
 def test_a_fifo_dlq_is_held_and_redriven(product, sqs_fifo):

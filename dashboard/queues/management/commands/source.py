@@ -47,7 +47,13 @@ class Command(command.Command):
 
     def _list(self, options: dict[str, Any]) -> str:
         return "\n".join(
-            "\t".join([source.name, source.address, *(f"{key}={value}" for key, value in source.options.items())])
+            "\t".join(
+                [
+                    source.name,
+                    source.address,
+                    *(f"{key}={value}" for key, value in sources.shown_options(source).items()),
+                ]
+            )
             for source in status.all_sources()
         )
 

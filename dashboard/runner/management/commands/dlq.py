@@ -1,6 +1,7 @@
 import json
 import sys
 import time
+from argparse import SUPPRESS
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,12 @@ from django.core.management import CommandError, CommandParser
 from django.db.models import Q
 
 from collectors.contract import Access
-from collectors.formats.secrets import mask
 from dashboard import command, display, storage
-from dashboard.accounts.audit import COMMAND_LINE, audit
+from dashboard.accounts.audit import COMMAND_LINE
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.letters import export, forms, grouping, operations, routing, store, terminal
-from dashboard.letters.models import Index, Operation, Payload
+from dashboard.letters.models import Index, Operation
 from dashboard.letters.operations import Action, OperationError
 from dashboard.letters.query import QueryError
 from dashboard.queues import lookup, status
@@ -25,6 +25,10 @@ from dashboard.runner import standing_in
 LISTED = 50
 _READING = ("list", "causes", "export")
 _OF_OPERATIONS = {"undo": "bring a purge's letters back", "resume": "go on with an operation", "cancel": "stop one"}
+_RATES = {
+    "redrive": f"letters a second; 0 is no limit (default: {operations.DEFAULT_RATE})",
+    "purge": "letters a second (default: no limit)",
+}
 _ACTIONS = {
     "list": "show the newest letters",
     "causes": "show what the letters died of",
@@ -51,14 +55,15 @@ class Command(command.Command):
                 action.add_argument(
                     "--id", type=int, action="append", dest="ids", help="only this letter; may be repeated"
                 )
-            if name in ("hold", "redrive", "purge"):
-                action.add_argument("--yes", "-y", action="store_true", help="do not ask")
+            # Every action takes these two, so that a script can swap one action for another.
+            asks = SUPPRESS if name in _READING else "do not ask"
+            action.add_argument("--yes", "-y", action="store_true", help=asks)
+            action.add_argument("--rate", metavar="N", help=_RATES.get(name, SUPPRESS))
             if name != "hold":
                 action.add_argument("--no-scan", action="store_true", help="use the letters from the last scan")
             if name == "export":
                 action.add_argument("--format", type=str.lower, choices=export.FORMATS, default="jsonl")
             if name == "redrive":
-                action.add_argument("--rate", metavar="N", help="letters a second; 0 is no limit (default: 100)")
                 action.add_argument("--trial", metavar="N", help="send so many first, and stop if they die again")
                 action.add_argument("--watch", metavar="TIME", help="how long to watch the trial (default: 30s)")
                 action.add_argument("--to", metavar="QUEUE", help="send them all here, and not to their origins")
@@ -141,12 +146,10 @@ class Command(command.Command):
         return forms.choices(self._options, None, all_to_target=False).limit
 
     def _list(self, dlq: Status, action: str) -> None:
-        found = self._found(dlq)
+        found, step = self._found(dlq), export.LETTERS_PER_PIECE
         ids = found.newest(0, LISTED if (limit := self._limit()) is None else limit)
-        loaded = Payload.objects.select_related("letter__cause").defer("body", "attributes").in_bulk(ids)
-        items = [export.as_json(loaded[each]) | {"summary": mask(loaded[each].summary)} for each in ids]
         self._print(
-            items,
+            [item for start in range(0, len(ids), step) for item in export.listed(ids[start : start + step])],
             found.count,
             "id task summary error",
             lambda item: [item["id"], item["task"], item["summary"][:70], item["error"]],
@@ -177,9 +180,9 @@ class Command(command.Command):
     def _export(self, dlq: Status, action: str) -> None:
         options = self._options
         self._found(dlq)
-        letters = operations.selection(dlq, options["query"], options["ids"])
-        audit(COMMAND_LINE, "letters exported", operations.subject_of(dlq), query=options["query"], ids=options["ids"])
-        for piece in export.pieces(letters, options["format"], self._limit()):
+        for piece in export.audited(
+            COMMAND_LINE, dlq, options["query"], options["ids"], options["format"], self._limit()
+        ):
             sys.stdout.buffer.write(
                 (command.inert(piece.replace("\r\n", "\n")) if sys.stdout.isatty() else piece).encode()
             )
