@@ -2,6 +2,7 @@ import pytest
 
 from dashboard.letters.models import Operation
 from dashboard.queues import sources
+from tests.support.brokers import RedisStreams, Sidekiq
 from tests.support.waiting import until
 
 
@@ -12,13 +13,14 @@ def calls(broker):
 def test_redis_gets_no_script_and_no_broadcast_until_the_source_is_writable(celery, watch, admin):
     celery.put("reports", b"waiting")
     celery.kill("reports", b"dead")
+    for other in (Sidekiq(celery.url), RedisStreams(celery.url)):
+        other.put(other.kind, b"waiting")
+        other.kill(other.kind, b"dead")
     celery.client.sadd("_kombu.binding.celery.pidbox", "\x06\x16\x06\x16worker@host.celery.pidbox")
     before = celery.fingerprint()
     celery.client.config_resetstat()
     watched = watch(f"{celery.url}?read_only=yes")
-    dlq = watched.index("reports.dlq")
-    watched.sample()
-    assert len(watched.letters(dlq)) == 1
+    assert [len(watched.letters(watched.index(name))) for name in ("reports.dlq", "dead", "stream:dlq")] == [1, 1, 1]
     assert "Not asked" in admin.get(f"/sources/{watched.source.pk}/").text
     assert (calls(celery) & {"eval", "evalsha", "publish"}, celery.fingerprint()) == (set(), before)
     sources.update("tester", watched.source, "", "writable", {})

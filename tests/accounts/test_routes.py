@@ -68,20 +68,19 @@ def test_every_route_has_an_expectation():
 
 
 def test_each_page_admits_the_expected_roles_and_no_others(world, team):
+    # Mails and warnings link everyone to these, so lesser roles are led on to what they may see.
+    instead = {"/queues/<queue_id>/letters/": f"/queues/{world['queue_id']}/", "/delivery/": "/alerts/"}
     wrong = []
     for route, (*leasts, _) in PAGES.items():
         for method, least in zip(("GET", "POST"), leasts, strict=True):
             for who in WHO:
-                client = Client()
-                client.cookies = deepcopy(team[who].cookies)  # One route logs out.
+                client, cookies = team[who], deepcopy(team[who].cookies)
                 with undone():
                     reply = client.generic(method, filled(route, world))
-                # A viewer who follows a link to a DLQ's letters gets its numbers.
-                elsewhere = ("/login/", f"/queues/{world['queue_id']}/")
-                turned_away = urlsplit(reply.get("Location", "")).path in elsewhere
-                if route.startswith(("/logout/", "/rules/<rule_id>/override")) and who != "anyone":
-                    turned_away = False  # That is where these lead.
-                if (reply.status_code == 403 or turned_away) == reaches(who, least):
+                client.cookies = cookies  # One route logs out.
+                to = urlsplit(reply.get("Location", "")).path
+                is_refused = reply.status_code == 403 or to == ("/login/" if who == "anyone" else instead.get(route))
+                if is_refused == reaches(who, least):
                     wrong.append((method, route, who, reply.status_code))
     assert wrong == []
 
