@@ -194,3 +194,11 @@ def product(request, tmp_path, mailbox):
     with Product(tmp_path, EMAIL_URL=mailbox.url, DATABASE_URL=database) as running:
         yield running
     assert "Traceback" not in running.all_output
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    """On SQLite, whatever the other tests run on."""
+    with Product(tmp_path) as running:
+        yield running
+    assert "Traceback" not in running.all_output

@@ -12,6 +12,7 @@ class Mailbox:
         self.port = free_port()
         self.url = f"smtp://{HOST}:{self.port}"
         self.mails = []
+        self.on_recipient = lambda: None
         self._controller = None
 
     def start(self):
@@ -28,6 +29,7 @@ class Mailbox:
         return [mail["Subject"] for mail in self.mails]
 
     async def handle_RCPT(self, server, session, envelope, address, options):
+        self.on_recipient()
         if address.startswith("nobody"):
             return "550 No such mailbox"
         envelope.rcpt_tos.append(address)

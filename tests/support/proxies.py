@@ -118,3 +118,28 @@ class _RedisHandler(BaseRequestHandler):
                         losing.set()
                     upstream.sendall(request)
                 upstream.shutdown(socket.SHUT_RDWR)
+
+
+class Balancer(_Running, ThreadingTCPServer):
+    """Passes each connection to the first of these ports that answers."""
+
+    def __init__(self, *upstreams):
+        super().__init__((HOST, 0), _BalancerHandler)
+        self.upstreams = upstreams
+
+
+class _BalancerHandler(BaseRequestHandler):
+    def handle(self):
+        for port in self.server.upstreams:
+            with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)) as upstream:
+                threading.Thread(target=_pipe, args=[self.request, upstream], daemon=True).start()
+                _pipe(upstream, self.request)
+                return
+
+
+def _pipe(source, sink):
+    with suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)
