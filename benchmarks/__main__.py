@@ -8,7 +8,8 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 
-from benchmarks import alerts, letters, pages, reading  # noqa: E402
+from benchmarks import alerts, letters, load, pages, reading  # noqa: E402
+from collectors.units import parse_duration  # noqa: E402
 
 # Each benchmark, and the size at which its target is set.
 BENCHMARKS = {
@@ -22,11 +23,15 @@ BENCHMARKS = {
     "sqs-dlq": (letters.in_sqs, 10_000),
     "fifo-dlq": (partial(letters.in_sqs, suffix=".fifo"), 10_000),
     "deep-dlq": (letters.deep_selection, 1_000_000),
+    "history": (load.history, 100),
+    "load": (load.everything_at_once, 10_000),
+    "soak": (lambda size: load.soak(size, arguments.soak * arguments.scale), 10_000),
 }
 
 parser = argparse.ArgumentParser(prog="./run bench", description="Exits 1 if a row is short of its target.")
 parser.add_argument("names", nargs="*", metavar="ROW", help=f"any of: {', '.join(BENCHMARKS)} (default: all)")
 parser.add_argument("--scale", type=float, default=1, help="multiply each size by this")
+parser.add_argument("--soak", type=parse_duration, default="30m", help="how long the soak lasts (default: %(default)s)")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - BENCHMARKS.keys():
     parser.error(f"no such row: {', '.join(unknown)}")
