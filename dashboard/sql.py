@@ -1,10 +1,14 @@
 """SQL for bulk work, where making a model for each row would cost fifteen times as much."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
+import orjson
 from django.db import connection
 from django.db.models import Model
+
+ROWS_PER_INSERT = 50
 
 
 def execute_many(statement: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -18,8 +22,14 @@ def insert(model: type[Model], columns: Iterable[str], rows: Sequence[Sequence[A
     into = f"{model._meta.db_table} ({', '.join(names)})"
     if connection.vendor == "postgresql" and rows and not conflict:
         copy(into, rows)
-    else:
-        execute_many(f"INSERT INTO {into} VALUES ({', '.join(['%s'] * len(names))}) {conflict}", rows)
+        return
+    # Each statement has its own cost, and gives up the interpreter's lock. PostgreSQL lets none update a row twice.
+    marks = f"({', '.join(['%s'] * len(names))})"
+    together = 1 if connection.vendor == "postgresql" else ROWS_PER_INSERT
+    whole = len(rows) - len(rows) % together
+    groups = [list(chain.from_iterable(rows[start : start + together])) for start in range(0, whole, together)]
+    execute_many(f"INSERT INTO {into} VALUES {', '.join([marks] * together)} {conflict}", groups)
+    execute_many(f"INSERT INTO {into} VALUES {marks} {conflict}", rows[whole:])
 
 
 def copy(into: str, rows: Iterable[Sequence[Any]]) -> None:
@@ -39,6 +49,15 @@ def select(statement: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(statement, parameters)
         rows: list[tuple[Any, ...]] = cursor.fetchall()
+    return rows
+
+
+def select_integers(statement: str, columns: Iterable[str], parameters: Sequence[Any]) -> Sequence[Sequence[Any]]:
+    """SQLite gives up the interpreter's lock for each row, and a busy process is slow to give it back. So, one row."""
+    if connection.vendor == "postgresql":
+        return select(statement, parameters)
+    [(text,)] = select(f"SELECT json_group_array(json_array({', '.join(columns)})) FROM ({statement})", parameters)
+    rows: list[list[Any]] = orjson.loads(text)
     return rows
 
 

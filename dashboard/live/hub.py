@@ -20,6 +20,9 @@ MIN_RENDER_SECONDS = 0.5
 # A view is rendered this often even if nothing is said to have changed: data goes stale in silence.
 MAX_RENDER_SECONDS = 3
 RENDER_THREADS = 4
+# Of one core, what all the open views may take between them. Past that the dearest are rendered less often, so that
+# they cannot crowd out requests, sampling and operations.
+RENDER_SHARE = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +72,9 @@ class Hub:
         while True:
             started = time.monotonic()
             audience.changed.clear()
+            cost = 0.0
             try:
-                html = await loop.run_in_executor(self._threads, _render, view)
+                html, cost = await loop.run_in_executor(self._threads, _render, view)
                 if html != audience.html:
                     audience.html = html
                     for viewer in audience.viewers:
@@ -83,18 +87,21 @@ class Hub:
                     viewer(view, '<div id="part" class="empty">This no longer exists.</div>')
             except Exception:
                 log.exception("Could not render %s.", view.part.template)
-            await asyncio.sleep(started + MIN_RENDER_SECONDS - time.monotonic())
+            pause = min(max(MIN_RENDER_SECONDS, cost * len(self._audiences) / RENDER_SHARE), MAX_RENDER_SECONDS)
+            await asyncio.sleep(started + pause - time.monotonic())
             with suppress(TimeoutError):
-                await asyncio.wait_for(audience.changed.wait(), MAX_RENDER_SECONDS)
+                await asyncio.wait_for(audience.changed.wait(), MIN_RENDER_SECONDS + MAX_RENDER_SECONDS - pause)
 
 
-def _render(view: View) -> str:
+def _render(view: View) -> tuple[str, float]:
+    """Also gives the processor time that it took."""
+    started = time.thread_time()
     try:
-        return view.render()
+        return view.render(), time.thread_time() - started
     except OperationalError:
         if not view.part.same_everywhere:  # The strip at the top of every page says so for all.
             raise
-        return render_to_string("live/unavailable.html")
+        return render_to_string("live/unavailable.html"), 0
 
 
 hub = Hub()

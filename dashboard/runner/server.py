@@ -43,7 +43,7 @@ def serve(listener: socket.socket, announce: Callable[[], None]) -> None:
         ws_max_size=4096,  # Browsers send nothing.
     )
     config.load()
-    work.spare_the_garbage_collector()
+    work.tune_python()
     # uvicorn raises the signal again once it has stopped. By default SIGTERM would then skip the runner's clean end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), nullcontext() if settings.REDIS_URL else Runner(work.WORK):

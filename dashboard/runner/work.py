@@ -1,6 +1,7 @@
 """What each kind of job does. Each answers when it is next due."""
 
 import gc
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -74,8 +75,10 @@ def schedule_all() -> None:
     schedule(Kind.TIDY, 0)
 
 
-def spare_the_garbage_collector() -> None:
-    """Indexing and redriving make short-lived objects by the million, and it would keep walking Django's."""
+def tune_python() -> None:
+    # A thread waits this long after each query or read, while another computes. The usual 5 ms starves pages.
+    sys.setswitchinterval(0.0005)
+    # Indexing and redriving make short-lived objects by the million, and the collector would keep walking Django's.
     gc.freeze()
     gc.set_threshold(20_000)
 

@@ -65,7 +65,7 @@ def _queue(home: str) -> Queue:
 
 def run_worker(app: Celery, announce: Callable[[], None]) -> None:
     """Until Ctrl-C or SIGTERM."""
-    work.spare_the_garbage_collector()
+    work.tune_python()
     with Runner(work.WORK, patience=PATIENCE_SECONDS) as runner:
 
         def run(kind: str, target: int) -> None:

@@ -42,8 +42,8 @@ SQLITE: dict[str, Any] = {
     "OPTIONS": {
         # FULL, because a message is deleted from its broker on the strength of a commit here. The limit gives back
         # the disk that one big transaction took.
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=FAST;"
-        " PRAGMA journal_size_limit=16000000",
+        "init_command": "PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
+        " PRAGMA secure_delete=FAST; PRAGMA journal_size_limit=16000000",
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
     },
