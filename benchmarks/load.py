@@ -181,7 +181,8 @@ def soak(size, seconds):
             while time.monotonic() - started < seconds or len(measured) < 3:
                 product.post(product.post(f"{dlq}/preview/", do="redrive all") + "start/", rate=RATE)
                 until(lambda: not is_running(product), 120)
-                assert len(dead := client.rpop("jobs", SOAK_LETTERS + 1)) == SOAK_LETTERS
+                dead = client.rpop("jobs", SOAK_LETTERS + 1)
+                assert len(dead) == SOAK_LETTERS
                 client.lpush("jobs:dlq", *dead)
                 indexed(product, SOAK_LETTERS)
                 product.get("/")

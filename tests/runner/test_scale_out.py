@@ -125,6 +125,8 @@ def test_the_database_crashes_during_a_redrive(scaled, postgresql, lists):
                 with pytest.raises(HTTPError, match="503") as refusal:
                     scaled.get(path)
                 assert "cannot use its database" in refusal.value.read().decode()
+            failed = scaled.run("source", "list")
+            assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
         finally:
             postgresql.start()
         redrive.ends()
