@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from collectors.contract import Collector
+from collectors.rabbitmq.collector import RabbitMqCollector
 from collectors.redis.collector import RedisCollector
 from collectors.sqs.collector import SqsCollector
 
-COLLECTORS: tuple[type[Collector], ...] = (RedisCollector, SqsCollector)
+COLLECTORS: tuple[type[Collector], ...] = (RedisCollector, SqsCollector, RabbitMqCollector)
 
 KINDS = [kind for collector in COLLECTORS for kind in collector.unknowns]
 

@@ -58,6 +58,7 @@ def test_a_drained_queue_reads_zero_and_survives_a_restart(broker, collector):
     broker.put("jobs", b"1")
     before = jobs(read(collector)).queue
     broker.take("jobs")
+    broker.settle()
     assert jobs(read(collector)).depth == 0
     with closing(open_collector(broker.url, broker.options, json.loads(json.dumps(collector.memory())))) as restarted:
         after = jobs(read(restarted))

@@ -62,7 +62,7 @@ queuewatch_celery.install(app)
 settings = json.loads(os.environ["HOOK_SETTINGS"])
 app.conf.update(settings, accept_content=["json", "msgpack"], worker_lost_wait=0.1)
 app.conf.task_queues = [Queue(name, routing_key=name) for name in settings["queues"]]
-if settings["broker_url"].startswith("redis"):
+if settings["broker_url"].startswith(("redis", "amqp")):
     topics = Exchange("topics", type="topic")
     app.conf.task_queues += [
         Queue("feeds", topics, routing_key="feed.#"),

@@ -52,7 +52,7 @@ def test_another_transport_gets_one_warning_and_still_runs_tasks(tmp_path):
     with worker(tmp_path, "solo", queues=["jobs"], **settings) as running:
         running.send("fail")
         assert running.still_works()
-    assert running.log.count("dead letters on Redis and SQS only. On filesystem") == 1
+    assert running.log.count("dead letters on RabbitMQ, Redis and SQS only. On filesystem") == 1
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="Needs git.")

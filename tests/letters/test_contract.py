@@ -23,7 +23,10 @@ def broker(request):
 
 @pytest.fixture
 def watched(broker, watch):
-    return watch(broker)
+    saved = watch(broker)
+    sample = saved.sample
+    saved.sample = lambda: broker.settle() or sample()
+    return saved
 
 
 def bodies(count, word="letter"):

@@ -9,7 +9,7 @@ from collections import Counter
 
 from tests.support.waiting import until
 
-BROKERS = ("lists", "streams", "celery", "sidekiq", "sqs", "sqs_fifo")
+BROKERS = ("lists", "streams", "celery", "sidekiq", "sqs", "sqs_fifo", "rabbitmq", "rabbitmq_limited")
 
 
 def pytest_generate_tests(metafunc):
@@ -18,8 +18,10 @@ def pytest_generate_tests(metafunc):
 
 def test_every_message_is_accounted_for(product, request, seed):
     dice, kind = random.Random(seed), BROKERS[seed % len(BROKERS)]
-    broker, on_sqs = request.getfixturevalue(kind), kind.startswith("sqs")
+    broker, on_rabbitmq = request.getfixturevalue(kind), kind.startswith("rabbitmq")
+    at_least_once = on_rabbitmq or kind.startswith("sqs")
     count = {"lists": 30_000, "streams": 15_000, "celery": 3000, "sidekiq": 15_000}.get(kind, 240)
+    count = 5000 if on_rabbitmq else count
     sent = [
         b"%s<%d>" % (dice.choice([b"keep", b"drop"]), dice.randrange(count // 3)) for _ in range(count)
     ]  # With twins.
@@ -53,10 +55,17 @@ def test_every_message_is_accounted_for(product, request, seed):
         kill_midway()
         return path
 
-    if on_sqs:
-        operate("hold", limit=count if broker.suffix else count // 2)
-        product.post(f"{dlq}/scan/")
+    def read_the_rest():
+        if kind != "rabbitmq_limited":
+            product.post(f"{dlq}/scan/")
+        elif left := broker.ready(broker.dlq_name("jobs")):
+            until(lambda: product.sql("SELECT 1 FROM queues_queue WHERE is_dlq AND depth = ?", left))
+            product.post(product.post(f"{dlq}/preview/", do="hold") + "start/")
         until(lambda: state()[0] == "done", 60)
+
+    if at_least_once:
+        operate("hold", limit=count if broker.suffix else count // 2)
+        read_the_rest()
     until(lambda: product.sql("SELECT COUNT(*) FROM letters_letter WHERE left_at IS NULL")[0][0] >= count, 60)
     purge = operate("purge matching drop")
     product.post(f"{purge}undo/")
@@ -64,9 +73,10 @@ def test_every_message_is_accounted_for(product, request, seed):
     operate("redrive all", rate=0)
 
     [(possible_duplicates,)] = product.sql("SELECT SUM(possible_duplicates) FROM letters_operation")
-    received = broker.take("jobs")
+    received, left = broker.take("jobs"), broker.take(broker.dlq_name("jobs"))
     assert Counter(sent) - Counter(received) == Counter(), "Messages were lost."
-    assert len(received) - count <= possible_duplicates
-    assert on_sqs or possible_duplicates == 0
-    assert (broker.take(broker.dlq_name("jobs")), product.sql("SELECT SUM(held) FROM queues_queue")) == ([], [(0,)])
+    assert len(received) + len(left) - count <= possible_duplicates
+    assert at_least_once or possible_duplicates == 0
+    assert on_rabbitmq or not left, "Only where messages have no ids is one left for fear of removing its twin."
+    assert product.sql("SELECT SUM(held) FROM queues_queue") == [(0,)]
     assert any(interrupted), "No kill came in time to test anything."

@@ -15,13 +15,19 @@ from celery import Celery
 
 from dashboard.demo.servers import REGION
 
-FIXTURES = ["lists", "streams", "celery", "sidekiq", "sqs", "sqs_fifo", "rpush_lists", "valkey_lists", "valkey_streams"]
+FIXTURES = [
+    *("lists", "streams", "celery", "sidekiq", "sqs", "sqs_fifo", "rpush_lists", "valkey_lists", "valkey_streams"),
+    *("rabbitmq", "rabbitmq_celery"),
+]
 
 
 class Broker:
     suffix = ""
     options = {}
     always_has_dlq = False
+
+    def settle(self):
+        """Wait for a broker whose numbers lag."""
 
     def fail(self, name):
         """Consume all that waits, and let it die again. Gives something distinct for each message."""

@@ -30,6 +30,9 @@ class _StampingSender:
     def __init__(self, send: Callable[..., Any]) -> None:
         self._send = send
 
-    def __call__(self, *args: Any, headers: dict[str, Any] | None = None, **options: Any) -> Any:
+    def __call__(self, producer: Any, *args: Any, headers: dict[str, Any] | None = None, **options: Any) -> Any:
+        now = time.time()
+        if producer.connection.transport.driver_type == "amqp":
+            options.setdefault("timestamp", int(now))  # RabbitMQ reports this property of a queue's first message.
         # Ours comes last, since a retry brings the stamp of the attempt before it.
-        return self._send(*args, headers={**(headers or {}), HEADER: time.time()}, **options)
+        return self._send(producer, *args, headers={**(headers or {}), HEADER: now}, **options)

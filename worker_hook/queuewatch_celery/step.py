@@ -32,8 +32,8 @@ class DeadLetters(bootsteps.StartStopStep):  # type: ignore[misc]
         transport = consumer.conninfo.transport.driver_type
         if transport not in BROKERS:
             logger.warning(
-                "Queuewatch keeps dead letters on Redis and SQS only. On %s it stamps tasks with their publish time,"
-                " and does not keep the ones that fail.",
+                "Queuewatch keeps dead letters on RabbitMQ, Redis and SQS only. On %s it stamps tasks with their"
+                " publish time, and does not keep the ones that fail.",
                 transport,
             )
             self.enabled = False
@@ -68,7 +68,7 @@ def _watch_tasks(consumer: Any) -> None:
 
 def _watch_arrivals(channel: Any, writer: Writer) -> None:
     """A message names its exchange and routing key, which may lead to many queues. Only its subscription knows."""
-    basic_consume = channel.basic_consume
+    basic_consume, message_to_python = channel.basic_consume, channel.message_to_python
 
     def consume(queue: str, *, callback: Callable[[Any], Any], **options: Any) -> Any:
         def receive(message: Any) -> Any:
@@ -77,7 +77,13 @@ def _watch_arrivals(channel: Any, writer: Writer) -> None:
 
         return basic_consume(queue=queue, callback=receive, **options)
 
-    channel.basic_consume = consume
+    def convert(raw: Any) -> Any:
+        """On AMQP, what arrives is py-amqp's message, of which kombu then makes its own."""
+        message = message_to_python(raw)
+        message.queuewatch_delivery = getattr(raw, "queuewatch_delivery", None)
+        return message
+
+    channel.basic_consume, channel.message_to_python = consume, convert
 
 
 def _capturing(refuse: Callable[..., Any], read: Callable[..., tuple[Any, BaseException]]) -> Callable[..., Any]:

@@ -80,7 +80,7 @@ def capture(message: Any, failure: Failure, unless_retried: bool = False) -> Non
         logger.exception("Could not write the dead letter of task %s from %s.", _task_id(message), delivery.queue)
         return
     if written:
-        # SQS delivers a rejected message again, or dead-letters it itself. Either would make a second letter.
+        # SQS and RabbitMQ may dead-letter a rejected message themselves, which would make a second letter.
         message.reject = lambda requeue=False: message.ack()
 
 

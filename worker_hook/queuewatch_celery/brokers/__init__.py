@@ -1,8 +1,9 @@
 """All that differs from one transport to the next."""
 
+from .amqp import Amqp
 from .base import Broker
 from .redis import Redis
 from .sqs import Sqs
 
 # By kombu's driver_type. "redis" covers TLS, Unix sockets and Sentinel as well.
-BROKERS: dict[str, type[Broker]] = {"redis": Redis, "sqs": Sqs}
+BROKERS: dict[str, type[Broker]] = {"amqp": Amqp, "redis": Redis, "sqs": Sqs}

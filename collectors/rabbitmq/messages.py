@@ -1,0 +1,104 @@
+"""An AMQP message as we store it, and as it is sent again.
+
+A Celery task is stored in the JSON envelope that kombu uses on other brokers, so it is shown, edited and made due
+by the same code. Any other message is stored as its body, with its properties as attributes.
+"""
+
+import base64
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import Any
+
+import orjson
+
+from collectors.contract import DeadMessage, Parcel
+from collectors.formats import celery
+from collectors.formats.description import moment
+from collectors.rabbitmq.properties import Properties, number
+
+ENVELOPED = "celery_envelope"  # Among the attributes: the body is an envelope of our making, and has the headers.
+# What a quorum queue adds as it delivers a message.
+DELIVERY_COUNTS = ("x-delivery-count", "x-acquired-count")
+# RabbitMQ routes by these too, so they would send copies to the queues that they happen to name.
+_EXTRA_ROUTES = ("CC", "BCC")
+_REASONS = {
+    "rejected": "Rejected by a consumer",
+    "expired": "Expired before it was consumed",
+    "maxlen": "Pushed out of a full queue",
+    "delivery_limit": "Returned more often than the delivery limit allows",
+}
+
+
+def deliveries(properties: Properties) -> int:
+    """How often a quorum queue has had it back."""
+    return number(properties.get("headers", {}).get(DELIVERY_COUNTS[0])) or 0
+
+
+def dead_message(tag: int, properties: Properties, body: bytes, *, expires: bool) -> DeadMessage:
+    """`expires` says that the DLQ has a TTL, which runs from the message's death."""
+    attributes = _without(properties, *DELIVERY_COUNTS)
+    headers = attributes.get("headers", {})
+    ref = blake2b(orjson.dumps(attributes, option=orjson.OPT_SORT_KEYS) + body, digest_size=16).digest()
+    deaths = headers.get("x-death")
+    death = deaths[0] if isinstance(deaths, list) and deaths and isinstance(deaths[0], dict) else {}
+    queue, reason, died_at = death.get("queue"), death.get("reason"), moment(number(death.get("time")))
+    origin = queue.encode() if queue and isinstance(queue, str) else None
+    if isinstance(told := headers.get(celery.DEATH), dict) or ("task" in headers and "id" in headers):
+        body = _envelope(attributes, body)
+        attributes = {**{name: value for name, value in attributes.items() if name != "headers"}, ENVELOPED: True}
+    if isinstance(told, dict):  # The hook's word is newer than any x-death that the task had picked up.
+        origin, died_at = celery.origin(body) or origin, moment(told.get("failed_at"))
+    error = _REASONS.get(reason, reason) if isinstance(reason, str) else ""
+    return DeadMessage(ref, body, attributes, origin, died_at if expires else None, tag, died_at, error)
+
+
+def packed(message: DeadMessage) -> bytes:
+    """A parcel's body. Raises ValueError, with a reason."""
+    return celery.for_resending(message.body).body if ENVELOPED in (message.attributes or {}) else message.body
+
+
+def unpacked(parcel: Parcel) -> tuple[Properties, bytes]:
+    """What to publish."""
+    properties, body = dict(parcel.message.attributes or {}), parcel.body
+    if properties.pop(ENVELOPED, False):
+        envelope = orjson.loads(body)
+        properties.pop("expiration", None)
+        properties["headers"], body = envelope["headers"], celery.body_of(envelope)
+        if "timestamp" in properties and celery.STAMP in envelope["headers"]:  # The hook sets the two together.
+            properties["timestamp"] = int(envelope["headers"][celery.STAMP])
+    # RabbitMQ 3 silently drops a message that expires into a queue where it has expired before.
+    return _without(properties, *_EXTRA_ROUTES, *["x-death"] * _would_cycle(properties, parcel.target)), body
+
+
+def renewed(properties: Properties) -> Properties:
+    """For a copy that goes back to the same queue."""
+    return _without(properties, *DELIVERY_COUNTS, *_EXTRA_ROUTES)
+
+
+def _would_cycle(properties: Properties, target: bytes) -> bool:
+    """Whether it goes back further than its last queue, along a chain of queues that it expired from."""
+    deaths = properties.get("headers", {}).get("x-death")
+    earlier = deaths[1:] if isinstance(deaths, list) else []
+    return any(isinstance(each, dict) and each.get("queue") == target.decode() for each in earlier) and all(
+        isinstance(each, dict) and each.get("reason") != "rejected" for each in deaths
+    )
+
+
+def _without(properties: Properties, *names: str) -> Properties:
+    """An empty table counts as none, since a quorum queue makes one for its count."""
+    rest = dict(properties)
+    if headers := {name: value for name, value in rest.pop("headers", {}).items() if name not in names}:
+        rest["headers"] = headers
+    return rest
+
+
+def _envelope(properties: Mapping[str, Any], body: bytes) -> bytes:
+    return orjson.dumps(
+        {
+            "body": base64.b64encode(body).decode(),
+            "content-type": properties.get("content_type"),
+            "content-encoding": properties.get("content_encoding"),
+            "headers": properties["headers"],
+            "properties": {"body_encoding": "base64", "delivery_info": {}},
+        }
+    )

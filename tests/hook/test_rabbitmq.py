@@ -1,0 +1,82 @@
+import time
+
+import pytest
+import queuewatch_celery
+from kombu import Exchange
+from kombu.common import Broadcast
+
+from tests.hook.workers import worker
+from tests.support.proxies import RedisProxy
+from tests.support.waiting import until
+
+ERRORS = {
+    "fail": "ValueError",
+    "fail.late": "ValueError",
+    "exhaust.late": "KeyError",
+    "reject.late": "Reject",
+    "unacknowledged.late": "ValueError",
+    "nobody.knows": "NotRegistered",
+    "hard_limit.late": "TimeLimitExceeded",
+    "killed": "WorkerLostError",
+}
+
+
+def letters(broker, dlq, count):
+    until(lambda: any(each["name"] == dlq for each in broker.api("GET", f"queues/{broker.vhost}")))
+    until(lambda: broker.ready(dlq) >= count)
+    return broker.take_messages(dlq)
+
+
+def test_each_death_makes_one_letter_as_sent_and_none_through_the_exchange(rabbitmq, tmp_path):
+    rabbitmq.queue("graveyard")
+    with worker(tmp_path, "prefork", broker_url=rabbitmq.broker_url, queues=["jobs"]) as running:
+        rabbitmq.policy("^jobs$", dead_letter_exchange="", dead_letter_routing_key="graveyard")
+        for task in [*ERRORS, "recover.late", "ignore", "requeue.late"]:
+            running.send(task, priority=3)
+        running.send("fail", queue=Broadcast("everyone", routing_key="all"), routing_key="all")
+        running.send("fail", queue=None, exchange=Exchange("topics", type="topic"), routing_key="feed.rss")
+        dead = letters(rabbitmq, "jobs.dlq", len(ERRORS))
+        assert running.still_works()
+        deaths = {each.headers["task"]: each.headers["queuewatch"] for each in dead}
+        assert {task: death["error_class"] for task, death in deaths.items()} == ERRORS
+        assert {(death["origin"], death["priority"]) for death in deaths.values()} == {("jobs", 3)}
+        assert (len(dead), rabbitmq.ready("jobs.dlq"), rabbitmq.ready("graveyard")) == (len(ERRORS), 0, 0)
+        [routed] = letters(rabbitmq, "feeds.dlq", 1)
+        assert routed.headers["queuewatch"]["origin"] == "feeds"
+
+        rabbitmq.channel.queue_delete("jobs.dlq")
+        options = {"serializer": "msgpack", "compression": "gzip", "headers": {"trail": ["sent"]}, "expires": 600}
+        running.send("mutate", [1, 2], queue="parked", **options)
+        [sent] = letters(rabbitmq, "parked", 1)
+        rabbitmq.channel.basic_publish(sent, routing_key="jobs")
+        [letter] = letters(rabbitmq, "jobs.dlq", 1)
+    assert 'raise ValueError("boom")' in letter.headers.pop("queuewatch")["traceback"]
+    assert sent.properties.pop("expiration"), "It would have expired in the DLQ."
+    assert (letter.body, letter.properties) == (sent.body, sent.properties)
+    assert [each["name"] for each in rabbitmq.api("GET", f"queues/{rabbitmq.vhost}") if "dlq" in each["name"]] == [
+        "feeds.dlq",
+        "jobs.dlq",
+    ]
+
+
+def test_a_dlq_made_by_hand_is_used_and_trouble_with_it_does_not_stop_the_worker(rabbitmq, tmp_path):
+    rabbitmq.queue("jobs.dlq", queue_type="quorum")
+    rabbitmq.queue("full.dlq", max_length=0, overflow="reject-publish")
+    with RedisProxy(rabbitmq.port) as proxy:
+        url = rabbitmq.broker_url.replace(f":{rabbitmq.port}", f":{proxy.port}")
+        with worker(tmp_path, "solo", broker_url=url, queues=["jobs", "full"]) as running:
+            task_id = running.send("fail.late", queue="full")
+            until(lambda: f"Could not write the dead letter of task {task_id}" in running.log)
+
+            stalls = [30]
+            proxy.lose = lambda request: b"failed_at" in request and stalls and time.sleep(stalls.pop())
+            task_id = running.send("fail.late")
+            assert [each.headers["id"] for each in letters(rabbitmq, "jobs.dlq", 1)] == [task_id]
+            assert running.still_works()
+
+
+def test_a_task_also_gets_the_timestamp_that_rabbitmq_reports(rabbitmq_celery):
+    queuewatch_celery.install(rabbitmq_celery.app)
+    rabbitmq_celery.put("jobs", b"one")
+    [message] = rabbitmq_celery.take_messages("jobs")
+    assert message.timestamp == int(message.headers["queuewatch_published_at"]) == pytest.approx(time.time(), abs=60)
