@@ -30,7 +30,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
     }
 
 
-@needs(Role.ADMIN, instead="alerts")
+@needs(Role.VIEWER, to_change=Role.ADMIN)
 @shows(totals=TOTALS, part=Part("alerts/delivery_state.html", _context, ("alerts",)))
 def delivery(request: HttpRequest) -> HttpResponse:
     form = ChannelForm(request.POST or None)

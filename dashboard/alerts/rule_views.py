@@ -41,9 +41,7 @@ def try_out(request: HttpRequest) -> HttpResponse:
     fields = {name: value for name, value in form.cleaned_data.items() if name != "channels"}
     rule = Rule(pk=whole_number(request.POST.get("rule")), **{"metric": Metric.DEPTH, **fields})
     sources, chosen = status.all_sources(), request.POST.get("range", "")
-    matches = sorted(
-        filter(rule.covers, status.of_sources(sources)), key=lambda queue: (-(queue.reading.depth or 0), queue.title)
-    )
+    matches = rules.matches(rule)
     context = {
         "matches": matches[:MATCHES_SHOWN],
         "count": len(matches),

@@ -1,18 +1,15 @@
 """The DLQ page."""
 
-from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from asgiref.sync import sync_to_async
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, QueryDict, StreamingHttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from collectors.contract import Access
 from collectors.names import printable
 from dashboard.accounts.access import needs
-from dashboard.accounts.audit import audit
 from dashboard.accounts.roles import Role
 from dashboard.alerts.standing import Standing
 from dashboard.letters import export as exporting
@@ -98,18 +95,7 @@ def export(request: HttpRequest, queue_id: int) -> HttpResponseBase:
     text, ids = request.POST.get("q", "").strip(), [*filter(None, map(whole_number, request.POST.getlist("letter")))]
     try:
         with viewers_zone(request):
-            chosen = operations.selection(queue, "" if ids else text, ids or None)
+            return exporting.download(request.user.get_username(), queue, "" if ids else text, ids or None, kind)
     except operations.OperationError as error:
         messages.error(request, str(error))
         return redirect("letters", queue_id)
-    audit(
-        request.user.get_username(), "letters exported", operations.subject_of(queue), query=text, ids=ids, format=kind
-    )
-    headers = {"Content-Disposition": f'attachment; filename="letters-{queue_id}.{kind}"'}
-    return StreamingHttpResponse(_streamed(exporting.pieces(chosen, kind)), exporting.FORMATS[kind], headers=headers)
-
-
-async def _streamed(pieces: Iterator[str]) -> AsyncIterator[str]:
-    """Django would read a plain iterator to its end before sending any of it."""
-    while (piece := await sync_to_async(lambda: next(pieces, None))()) is not None:
-        yield piece

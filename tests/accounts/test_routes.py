@@ -10,7 +10,7 @@ from urllib.parse import urljoin, urlsplit
 import pytest
 from django.db import transaction
 from django.test import Client
-from django.urls import resolve
+from django.urls import get_resolver, resolve
 
 from dashboard.accounts import tokens
 from dashboard.accounts.models import Token
@@ -64,12 +64,13 @@ def undone():
 
 
 def test_every_route_has_an_expectation():
-    assert {route for route, _ in routes() if not route.startswith(("/api/", "/metrics"))} == set(PAGES)
+    of_the_api = dict(routes(get_resolver("dashboard.api.urls")))
+    assert dict(routes()).keys() - of_the_api.keys() == PAGES.keys()
 
 
 def test_each_page_admits_the_expected_roles_and_no_others(world, team):
-    # Mails and warnings link everyone to these, so lesser roles are led on to what they may see.
-    instead = {"/queues/<queue_id>/letters/": f"/queues/{world['queue_id']}/", "/delivery/": "/alerts/"}
+    # Mails link everyone to a DLQ's letters, so a viewer is led on to its numbers.
+    instead = {"/queues/<queue_id>/letters/": f"/queues/{world['queue_id']}/"}
     wrong = []
     for route, (*leasts, _) in PAGES.items():
         for method, least in zip(("GET", "POST"), leasts, strict=True):
@@ -125,7 +126,8 @@ def crawl(client):
         if (kind := (parts.path, *(pair.partition("=")[0] for pair in parts.query.split("&")[-1:]))) not in seen:
             seen.add(kind)
             reply = client.get(address, follow=True)
-            assert (address, reply.status_code, reply["Content-Security-Policy"]) == (address, 200, POLICY)
+            assert (address, reply.status_code) == (address, 200)
+            assert reply["Content-Security-Policy"] == POLICY or address == "/api/v1/docs"
             if reply["Content-Type"].startswith("text/html"):
                 pages[address] = reply.text
                 offers = Offers(reply.request["PATH_INFO"], reply.text)

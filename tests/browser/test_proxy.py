@@ -51,6 +51,11 @@ def test_pages_files_login_htmx_the_socket_and_mail_links_all_work(page, site, l
     expect(page.locator("#operation-state")).to_have_text("Done")
 
     page.get_by_role("link", name=ADMIN, exact=True).click()
+    page.get_by_role("button", name="Create token").click()
+    bearer = {"Authorization": f"Bearer {page.locator('#new-token').inner_text()}"}
+    page.get_by_role("link", name="the API").click()
+    expect(page.locator(".opblock").first).to_be_visible()
+    page.goto(f"{site.public}/account/")
     new = "another horse 43"
     fill(page, "Change password", {"Current password": PASSWORD, "New password": new, "New password again": new})
     expect(page.get_by_text("Your password is changed")).to_be_visible()
@@ -73,6 +78,8 @@ def test_pages_files_login_htmx_the_socket_and_mail_links_all_work(page, site, l
         assert "max-age" in client.get(f"{site.public}/login/").headers["Strict-Transport-Security"]
         assert client.get(f"{site.url}/queues/login/").url == f"{site.public}/login/"
         assert client.get(f"{site.public}/login/", params={"q": "日" * 1000}).status_code == 200
+        assert client.get(f"{site.public}/api/v1/queues", headers=bearer).json()["count"] == 2
+        assert client.get(f"{site.url}/queues/metrics", headers=bearer, allow_redirects=False).status_code == 200
         assert 429 in {client.post(f"{site.public}/login/").status_code for _ in range(30)}
     checked = site.run("check", "--deploy", "--fail-level", "WARNING")
     assert (checked.returncode, checked.stderr) == (0, "")

@@ -28,7 +28,7 @@ PAGES = {
     "/alerts/<alert_id>/": (VIEWER, OPERATOR, VIEWER),
     "/alerts/<alert_id>/acknowledge/": (OPERATOR, OPERATOR, None),
     "/silences/<silence_id>/end/": (OPERATOR, OPERATOR, None),
-    "/delivery/": (ADMIN, ADMIN, ADMIN),
+    "/delivery/": (VIEWER, ADMIN, VIEWER),
     "/delivery/test/": (ADMIN, ADMIN, None),
     "/channels/<channel_id>/remove/": (ADMIN, ADMIN, None),
     "/rules/new/": (ADMIN, ADMIN, ADMIN),
