@@ -1,8 +1,9 @@
 """One use of every page, API route and command, on a running server. It leaves the data nearly as it found it."""
 
 import json
-import re
 from collections import defaultdict
+from functools import partial
+from tempfile import TemporaryDirectory
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request
@@ -10,8 +11,8 @@ from urllib.request import Request
 from benchmarks.letters import FIRST_CUSTOMER
 from benchmarks.measuring import timed
 from benchmarks.stage import fetch
-from dashboard import urls
 from tests.support.product import ADMIN, PASSWORD
+from tests.support.routes import filled, routes
 from tests.support.waiting import until
 
 PATIENCE = 600
@@ -136,11 +137,10 @@ class Tour:
 
     def _pages(self):
         """What pages' buttons do is timed through the API, which calls the same functions."""
-        for route in _routes(urls.urlpatterns):
-            path = "/" + re.sub(r"<\w+:(\w+)>", r"{\1}", route)
-            if not path.startswith(("/api/", "/metrics", "/setup/")):
+        for route, _ in routes():
+            if not route.startswith(("/api/", "/metrics", "/setup/")):
                 try:
-                    self.time(f"Page `{path}`", lambda path=path: self.product.get(path.format(**self.ids)))
+                    self.time(f"Page `{route}`", partial(self.product.get, filled(route, self.ids)))
                 except HTTPError as error:
                     if error.code != 405:  # That is a button's route.
                         raise
@@ -160,6 +160,8 @@ class Tour:
     def _commands(self):
         for line in ("--help", "status", "status --json", "source list", "user list", "token list"):
             self.command(line)
+        with TemporaryDirectory() as folder:
+            self.command("backup", f"{folder}/copy")
         self.command("source add spare", self.redis_url[:-1] + "1")
         for line in ("source test spare", "source remove spare", "dlq list jobs", "dlq causes jobs"):
             self.command(line)
@@ -168,9 +170,3 @@ class Tour:
             self.command(line)
         self.command("dlq redrive jobs --limit 1 --yes")
         self.command("dlq undo", str(json.loads(self.command("dlq purge jobs --limit 1 --yes --json"))["id"]))
-
-
-def _routes(patterns, prefix=""):
-    for each in patterns:
-        route = prefix + str(each.pattern)
-        yield from _routes(each.url_patterns, route) if hasattr(each, "url_patterns") else [route]

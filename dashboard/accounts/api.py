@@ -11,7 +11,7 @@ from ninja.errors import HttpError
 from pydantic import BaseModel, Field
 
 from dashboard import display
-from dashboard.accounts import audit, models, roles, throttle, tokens, users
+from dashboard.accounts import audit, logins, models, roles, tokens, users
 from dashboard.api.access import ADMIN, VIEWER, actor, caller, require
 from dashboard.api.errors import blaming
 from dashboard.api.shapes import ANY_CASE, Id, Input, Items, Moment, Paging, PathId, Search, Time, attributes, one_of
@@ -115,12 +115,12 @@ def get_own_user(request: HttpRequest) -> Any:
 @router.post("/me/password", response={204: None}, auth=VIEWER)
 def change_own_password(request: HttpRequest, body: NewPassword) -> None:
     """Ends the user's sessions, but not their tokens. Wrong guesses are throttled, as at the login."""
-    user = caller(request)
-    if wait := throttle.wait_before_guess(user.username, ""):
-        raise HttpError(429, f"Too many wrong passwords. Try again in {display.duration(wait + 1)}.")
-    if not user.check_password(body.old_password):
+    try:
+        user = logins.verify(request, actor(request), body.old_password)
+    except logins.Throttled as error:
+        raise HttpError(429, str(error.message)) from None
+    if not user:
         raise ValidationError({"old_password": "That is not the present password."})
-    throttle.forgive(user.username, "")
     users.change(user.username, user, password=body.password)
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from dashboard import display
 from dashboard.alerts import channels, models, notices
 from dashboard.alerts.forms import ChannelForm
-from dashboard.api.access import ADMIN, VIEWER, actor
+from dashboard.api.access import ADMIN, actor
 from dashboard.api.errors import blaming
 from dashboard.api.shapes import Input, Items, Paging, PathId, Time, attributes, cleaned
 
@@ -57,7 +57,7 @@ def _delivery(delivery: models.Delivery) -> dict[str, Any]:
     return attributes(delivery, *Delivery.model_fields) | times | {"error": delivery.error or None}
 
 
-@router.get("/channels", response=Items[Channel], auth=VIEWER)
+@router.get("/channels", response=Items[Channel])
 def list_channels(request: HttpRequest, paging: Query[Paging]) -> Any:
     return paging.of(models.Channel.objects.order_by("name"), _channel)
 
@@ -74,7 +74,7 @@ def remove_channel(request: HttpRequest, channel_id: PathId) -> None:
     channels.remove(actor(request), get_object_or_404(models.Channel, pk=channel_id))
 
 
-@router.get("/deliveries", response=Items[Delivery], auth=VIEWER)
+@router.get("/deliveries", response=Items[Delivery])
 def list_deliveries(request: HttpRequest, paging: Query[Paging]) -> Any:
     """Newest first."""
     return paging.of(models.Delivery.objects.defer("text", "html").order_by("-id"), _delivery)

@@ -159,7 +159,9 @@ def preview_operation(request: HttpRequest, body: NewOperation) -> Any:
             raise ValidationError({field: "Only a redrive takes this."})
     search.dead_letters(dlq.id, query)  # So that a bad search is blamed on its field.
     with transaction.atomic():
-        operation = operations.preview(actor(request), dlq, action, query, body.ids, may_be_empty=True)
+        operation = operations.preview(
+            actor(request), dlq, action, query, body.ids, limit=body.limit, may_be_empty=True
+        )
         _choose(
             operation,
             body,

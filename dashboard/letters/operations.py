@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import Count, F, QuerySet
+from django.db.models import Count, F, OrderBy, QuerySet
 
 from collectors import formats
 from collectors.contract import Access
@@ -56,9 +56,13 @@ def preview(
     query: str = "",
     ids: Collection[int] | None = None,
     *,
+    limit: int | None = None,
     may_be_empty: bool = False,
 ) -> Operation:
-    """Freeze the letters that match the query and, if given, are among the ids. Nothing else will be touched."""
+    """Freeze the letters that match the query and, if given, are among the ids. Nothing else will be touched.
+
+    A limit that is known already spares freezing a million letters, only for `choose` to drop them.
+    """
     if not dlq.info.is_dlq:
         raise OperationError(f"{dlq.title} is not a DLQ.")
     _refuse_if_read_only(dlq)
@@ -69,7 +73,7 @@ def preview(
     letters = selection(dlq, query, ids)
     rate = DEFAULT_RATE if action == Action.REDRIVE else 0
     operation = Operation.objects.create(dlq_id=dlq.id, action=action, actor=actor, query=query, rate=rate)
-    _freeze(operation, letters)
+    _freeze(operation, letters.order_by(*_oldest_first())[:limit] if limit else letters)
     if not (operation.total or may_be_empty):
         nothing = "No letter matches." if ids is None else "No letter is selected."
         raise OperationError("None of those letters is in the DLQ any more." if ids else nothing)
@@ -124,7 +128,9 @@ def choose(operation: Operation, choices: Choices) -> None:
         if choices.trial > MAX_TRIAL or not 0 < choices.trial_seconds <= MAX_TRIAL_SECONDS:
             raise OperationError(f"A trial sends at most {MAX_TRIAL:,} letters, and watches for 1s to 1h.")
         dlq = status.of_queue(operation.dlq_id)
-        if choices.target_id not in {None, *(queue.id for queue in routing.possible_targets(dlq))}:
+        if choices.target_id is not None and all(
+            each.id != choices.target_id for each in routing.possible_targets(dlq)
+        ):
             raise OperationError("Choose a destination among this source's work queues.")
         operation.target_id, operation.all_to_target = (
             choices.target_id,
@@ -171,8 +177,7 @@ def scan(actor: str, dlq: Status) -> Operation:
 def cancel(actor: str, operation: Operation) -> None:
     """Its runner ends it, once the batch in hand is accounted for."""
     operation.refresh_from_db()
-    if operation.state == State.PREVIEW:
-        operation.item_set.all().delete()
+    if operation.state == State.PREVIEW:  # Tidying deletes it later, with its selection.
         operation.state, operation.cancelled_by, operation.finished_at = State.CANCELLED, actor, time.time()
         operation.edited = None
         operation.save()
@@ -245,9 +250,13 @@ def _narrow(operation: Operation, limit: int) -> None:
     if operation.action == Action.HOLD:
         operation.total = limit
         return
-    oldest = operation.item_set.order_by(F("letter__sent_at").asc(nulls_first=True), "letter_id")
+    oldest = operation.item_set.order_by(*_oldest_first("letter__"))
     operation.item_set.exclude(letter_id__in=oldest.values("letter_id")[:limit]).delete()
     _summarise(operation)
+
+
+def _oldest_first(path: str = "") -> tuple[OrderBy, str]:
+    return F(f"{path}sent_at").asc(nulls_first=True), f"{path}id"
 
 
 def _summarise(operation: Operation) -> None:

@@ -7,13 +7,12 @@ from django.test import Client
 
 from dashboard.accounts.roles import ROLES
 from dashboard.api.urls import urlpatterns
-from tests.support.alerting import tell
 from tests.support.scripting import Script
 
 ROUTES = {
     "viewer": """
         GET /queues   GET /queues/{queue_id}   GET /queues/{queue_id}/history
-        GET /alerts   GET /alerts/{alert_id}   GET /silences   GET /channels   GET /deliveries
+        GET /alerts   GET /alerts/{alert_id}   GET /silences
         GET /rules   GET /rules/{rule_id}   GET /rules/{rule_id}/overrides
         GET /sources   GET /sources/{source_id}
         GET /me   POST /me/password   GET /tokens   POST /tokens   DELETE /tokens/{token_id}
@@ -31,7 +30,7 @@ ROUTES = {
     "admin": """
         POST /rules   POST /rules/try   PUT /rules/{rule_id}   PATCH /rules/{rule_id}   DELETE /rules/{rule_id}
         PUT /rules/{rule_id}/overrides/{queue_id}   DELETE /rules/{rule_id}/overrides/{queue_id}
-        POST /channels   DELETE /channels/{channel_id}   POST /deliveries/test
+        GET /channels   GET /deliveries   POST /channels   DELETE /channels/{channel_id}   POST /deliveries/test
         POST /sources   POST /sources/test   POST /sources/{source_id}/test
         PATCH /sources/{source_id}   DELETE /sources/{source_id}
         GET /users   POST /users   GET /users/{user_id}   PATCH /users/{user_id}   DELETE /users/{user_id}
@@ -77,7 +76,6 @@ def test_each_route_admits_the_expected_roles_and_no_others(transactional_db):
 def test_a_viewer_gets_nothing_of_a_message(api, shop):
     rule = api.post("/rules", name="Dead", metric="dead")
     shop.sample()
-    tell()
     ids = {
         "queue_id": shop.dlq,
         "source_id": shop.source.pk,
@@ -87,4 +85,6 @@ def test_a_viewer_gets_nothing_of_a_message(api, shop):
     viewer = Script("viewer").client
     readable = [path for (method, path), role in EXPECTED.items() if (method, role) == ("GET", "viewer")]
     everything = "".join(viewer.get(path.format(**ids)).text for path in [*readable, "/metrics"])
-    assert [text for text in ("[Firing]", "Timeout", "KeyError", "hunter2") if text in everything] == ["[Firing]"]
+    assert [text for text in ("dead letters 12", "Timeout", "KeyError", "hunter2") if text in everything] == [
+        "dead letters 12"
+    ]

@@ -199,7 +199,9 @@ class Command(command.Command):
             operation = operations.preview_edit(COMMAND_LINE, dlq, options["ids"][0], options["edit"].read_bytes())
         else:
             self._found(dlq)
-            operation = operations.preview(COMMAND_LINE, dlq, Action(action), options["query"], options.get("ids"))
+            operation = operations.preview(
+                COMMAND_LINE, dlq, Action(action), options["query"], options.get("ids"), limit=choices.limit
+            )
         operations.choose(operation, choices)
         if problem := routing.problem(operation, dlq, all_groups=choices.all_groups):
             raise CommandError(f"{problem} Use {'--to' if problem.startswith('Choose') else '--all-groups'}.")
