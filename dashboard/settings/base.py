@@ -40,6 +40,9 @@ LOGGING = {
     "filters": {"outages": {"()": "dashboard.outages.Brief"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outages"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # Apprise's warnings can quote a channel's URL.
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "apprise": {"level": "CRITICAL"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "django.security": {"level": "CRITICAL"},  # Or anyone could fill the log, by sending a wrong Host.
+        "apprise": {"level": "CRITICAL"},  # Its warnings can quote a channel's URL.
+    },
 }
