@@ -1,7 +1,6 @@
 """The table of all queues: filtered, sorted and cut to a page."""
 
 import time
-from collections.abc import Callable
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -10,18 +9,11 @@ from django.http import QueryDict
 from dashboard.alerts.standing import Standing, State
 from dashboard.live.parts import Part
 from dashboard.paging import Page
-from dashboard.queues import charts, history, status
+from dashboard.queues import charts, history, listing, status
 from dashboard.queues.status import Status
 
 SPARKLINE_SECONDS = 600
 
-# What each column sorts by, largest first. Unknown comes last in either direction.
-_NUMBERS: dict[str, Callable[[Status], float | None]] = {
-    "depth": lambda queue: None if queue.info.is_dlq else queue.reading.depth,
-    "age": lambda queue: None if queue.info.is_dlq else queue.age,
-    "in_flight": lambda queue: None if queue.info.is_dlq else queue.reading.in_flight,
-    "dead": lambda queue: queue.dead,
-}
 _COLUMNS = {
     "state": "State",
     "name": "Queue",
@@ -43,12 +35,11 @@ class Line(NamedTuple):
 def _context(query: QueryDict) -> dict[str, Any]:
     sources, standing = status.all_sources(), Standing()
     everything = status.of_sources(sources)
-    queues = _matching(everything, query.get("q", ""))
     sort = query.get("sort", "")
     column, reverse = (
         (sort.removeprefix("-"), sort.startswith("-")) if sort.removeprefix("-") in _COLUMNS else ("state", False)
     )
-    _sort(queues, column, reverse, standing)
+    queues = listing.of(tuple(everything)).select(query.get("q", ""), column, reverse, standing)
     page = Page.of(query, len(queues))
     shown = queues[page.start : page.end]
     sparklines = _sparklines(shown)
@@ -63,7 +54,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
                 "name": name,
                 "label": label,
                 "next": f"-{name}" if name == column and not reverse else name,
-                "order": name == column and ("descending" if (name in _NUMBERS) != reverse else "ascending"),
+                "order": name == column and ("descending" if (name in listing.NUMBERS) != reverse else "ascending"),
             }
             for name, label in _COLUMNS.items()
         ],
@@ -72,34 +63,6 @@ def _context(query: QueryDict) -> dict[str, Any]:
         "searching": any(not source.discovered and not source.error for source in sources),
         "several_sources": len(sources) > 1,
     }
-
-
-def _matching(queues: list[Status], text: str) -> list[Status]:
-    """Those with every word in their name, kind or source."""
-    if not (words := text.casefold().split()):
-        return list(queues)
-    labels = (f"{q.title} {q.info.kind} {q.source.name}{' dlq' * q.info.is_dlq}".casefold() for q in queues)
-    return [queue for queue, label in zip(queues, labels, strict=True) if all(word in label for word in words)]
-
-
-def _sort(queues: list[Status], column: str, reverse: bool, standing: Standing) -> None:
-    queues.sort(key=lambda queue: (queue.info.name.casefold(), queue.id), reverse=reverse and column == "name")
-    if number := _NUMBERS.get(column):
-        sign = 1 if reverse else -1
-        queues.sort(key=lambda queue: float("inf") if (value := number(queue)) is None else sign * value)
-    elif column == "state":
-        queues.sort(key=lambda queue: (standing.rank(queue), *_trouble(queue)), reverse=reverse)
-
-
-def _trouble(queue: Status) -> tuple[int, int]:
-    """Orders queues of one state. It looks only at magnitudes, so that busy rows do not swap places every second."""
-    if queue.info.is_dlq:
-        return -bool(queue.dead), -_digits(queue.dead)
-    return -int((queue.age or 0) // 60).bit_length(), -_digits((queue.reading.depth or 0) // 10)
-
-
-def _digits(number: int | None) -> int:
-    return len(str(number)) if number else 0
 
 
 def _sparklines(queues: list[Status]) -> dict[int, tuple[str, str]]:

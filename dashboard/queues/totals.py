@@ -1,6 +1,7 @@
 """The strip at the top of every page."""
 
 import time
+from functools import lru_cache
 from typing import Any
 
 from django.http import QueryDict
@@ -15,10 +16,22 @@ from dashboard.queues.status import Status
 
 def _context(query: QueryDict) -> dict[str, Any]:
     sources, now = status.all_sources(), time.time()
-    queues = status.of_sources(sources)
+    unseen = any(source.error or source.omission or not source.discovered for source in sources)
+    return {
+        **_figures(tuple(status.of_sources(sources)), unseen),
+        "firing": Alert.objects.filter(state=Alert.State.FIRING, source__removed=False).count(),
+        "faults": faults.current(),
+        "failing": [source for source in sources if source.error],
+        "stale": [source for source in sources if not source.error and source.is_stale(now)],
+        "partial": [source for source in sources if source.omission],
+        "mail_problem": outbox.problem(),
+    }
+
+
+@lru_cache(maxsize=1)  # Every page asks, and they change only with a sample.
+def _figures(queues: tuple[Status, ...], unseen: bool) -> dict[str, Any]:
     work = [queue for queue in queues if not queue.info.is_dlq]
     dlqs = [queue for queue in queues if queue.info.is_dlq]
-    unseen = any(source.error or source.omission or not source.discovered for source in sources)
     oldest = max((queue for queue in work if queue.age is not None), key=lambda queue: queue.age or 0, default=None)
     return {
         "queues": len(queues),
@@ -28,12 +41,6 @@ def _context(query: QueryDict) -> dict[str, Any]:
         "has_dead": any(dlq.dead for dlq in dlqs),
         "oldest": oldest,
         "oldest_text": _oldest_text(oldest, work, unseen),
-        "firing": Alert.objects.filter(state=Alert.State.FIRING, source__removed=False).count(),
-        "faults": faults.current(),
-        "failing": [source for source in sources if source.error],
-        "stale": [source for source in sources if not source.error and source.is_stale(now)],
-        "partial": [source for source in sources if source.omission],
-        "mail_problem": outbox.problem(),
     }
 
 
