@@ -14,12 +14,13 @@ from collectors.units import parse_duration  # noqa: E402
 # Each benchmark, and the size at which its target is set.
 BENCHMARKS = {
     "celery": (reading.celery, 1000),
+    "sidekiq": (reading.sidekiq, 1000),
     "streams": (reading.streams, 1000),
     "sqs": (reading.sqs, 1000),
     "overview": (pages.overview, 1000),
     "rules": (alerts.rules, 10_000),
     "pixels": (pages.pixels, 10),
-    **{f"{kind}-dlq": (partial(letters.in_redis, kind), 100_000) for kind in ("list", "stream", "celery")},
+    **{f"{kind}-dlq": (partial(letters.in_redis, kind), 100_000) for kind in ("list", "stream", "celery", "sidekiq")},
     "sqs-dlq": (letters.in_sqs, 10_000),
     "fifo-dlq": (partial(letters.in_sqs, suffix=".fifo"), 10_000),
     "deep-dlq": (letters.deep_selection, 1_000_000),

@@ -39,10 +39,20 @@ def deaths(size):
         )
 
 
-def jobs(size):
+def sidekiq_jobs(size):
     for customer, kind, message, at in deaths(size):
         arguments = [{"customer_id": customer, "order": uuid.uuid4().hex, "note": "n" * 20}]
-        yield sidekiq_job("jobs", args=arguments, error_class=kind, error_message=message, failed_at=at)
+        yield sidekiq_job("jobs", args=arguments, error_class=kind, error_message=message, failed_at=at, retry_count=0)
+
+
+def jobs(size):
+    """The same, in no format that Queuewatch knows."""
+    return (job.replace('"class"', '"task"') for job in sidekiq_jobs(size))
+
+
+def dead_set(client, size):
+    client.sadd("queues", "jobs")
+    fill(client, sidekiq_jobs(size), lambda pipeline, job, _: pipeline.zadd("dead", {job: json.loads(job)["failed_at"]}))
 
 
 def tasks(url, size):
@@ -72,7 +82,7 @@ def fill(client, entries, add):
 @cache
 def sidekiq(size):
     with fresh_redis() as (redis, _):
-        fill(redis.client, jobs(size), lambda pipeline, job, number: pipeline.zadd("dead", {job: number}))
+        dead_set(redis.client, size)
         script = ["ruby", Path(__file__).with_name("sidekiq_dead.rb"), f"cus_{FIRST_CUSTOMER}"]
         output = subprocess.check_output(script, env={**os.environ, "REDIS_URL": redis.url}, stderr=subprocess.DEVNULL)
     results = json.loads(output.splitlines()[-1])
@@ -117,13 +127,16 @@ def redrive(product, path):
 
 
 def in_redis(kind, size):
-    what = {"list": "list entries", "stream": "stream entries", "celery": "Celery tasks"}[kind]
+    what = {"list": "list entries", "stream": "stream entries", "celery": "Celery tasks", "sidekiq": "Sidekiq jobs"}[kind]
+    work, dlq = ("queue:jobs", "dead") if kind == "sidekiq" else ("jobs", "jobs:dlq")
     peer = sidekiq(size)
     with fresh_redis() as (redis, folder), queuewatch(None, folder) as product:
         client = redis.client
         if kind == "stream":
             client.xgroup_create("jobs", "workers", mkstream=True)
             fill(client, jobs(size), lambda pipeline, job, _: pipeline.xadd("jobs:dlq", {"job": job}))
+        elif kind == "sidekiq":
+            dead_set(client, size)
         else:
             entries = tasks(redis.url, size) if kind == "celery" else jobs(size)
             fill(client, entries, lambda pipeline, entry, _: pipeline.lpush("jobs:dlq", entry))
@@ -132,7 +145,7 @@ def in_redis(kind, size):
         client.slowlog_reset()
         started = time.perf_counter()
         product.post("/sources/", url=redis.url)
-        path = f"/queues/{product.queue_id('jobs:dlq')}"
+        path = f"/queues/{product.queue_id(dlq)}"
         until(lambda: 'name="letter"' in product.get(f"{path}/letters/"))
         first_page = time.perf_counter() - started
         indexed(product, size)
@@ -141,7 +154,7 @@ def in_redis(kind, size):
         yield from finding(product, path, size, what, peer)
         seconds = redrive(product, path)
         length = client.xlen if kind == "stream" else client.llen
-        assert (length("jobs"), length("jobs:dlq")) == (size, 0)
+        assert (length(work), client.zcard(dlq) if kind == "sidekiq" else length(dlq)) == (size, 0)
         yield Row(f"Redrive {size:,} {what}", seconds, "Sidekiq's retry_all", peer["redrive"], 8)
         longest = max((entry["duration"] for entry in client.slowlog_get(100_000)), default=500)
         yield Row("… its longest Redis command", longest / 1e6, seconds_target=0.005)

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import os
 import re
+import subprocess
 import uuid
 from contextlib import closing
+from pathlib import Path
 
 import boto3
 from flower.utils.broker import Broker
@@ -55,6 +58,31 @@ def celery(size):
                 before=traffic,
             )
     yield Row(f"Read {size:,} Celery queues, with age", ours, "Flower, depth only", theirs, 2)
+
+
+def sidekiq(size):
+    expected, script = depths(size), ["ruby", "-W0", Path(__file__).with_name("sidekiq_queues.rb")]
+    with fresh_redis() as (redis, _), redis.client.pipeline(transaction=False) as pipeline:
+        for name, depth in expected.items():
+            pipeline.sadd("queues", name).lpush(f"queue:{name}", *(sidekiq_job(name) for _ in range(depth))).execute()
+
+        def traffic():
+            for name in expected:
+                pipeline.lpush(f"queue:{name}", sidekiq_job(name)).rpop(f"queue:{name}")
+            pipeline.execute()
+
+        def check_sidekiq(answer):
+            assert {name: depth for name, (depth, age) in json.loads(answer).items() if age > 0} == expected
+
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {**os.environ, "REDIS_URL": redis.url}}
+        with subprocess.Popen(script, **pipes) as ruby, closing(open_collector(redis.url)) as collector:
+            read(collector)
+            ours, theirs = take_turns(
+                (lambda: collector.read()[:-1], check_ours(expected)),  # The last is the dead set.
+                (lambda: os.write(ruby.stdin.fileno(), b"\n") and ruby.stdout.readline(), check_sidekiq),
+                before=traffic,
+            )
+    yield Row(f"Read {size:,} Sidekiq queues, with age", ours, "Sidekiq's API", theirs, 5)
 
 
 def streams(size):

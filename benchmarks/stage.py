@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 from dashboard.demo import servers
-from tests.support.brokers import RedisLists
+from tests.support.brokers import RedisLists, compact
 from tests.support.product import Product
 
 fetch = build_opener(ProxyHandler({})).open
@@ -42,11 +42,11 @@ def sidekiq_web(url, folder):
 
 
 def sidekiq_job(queue, **fields):
-    """About 350 bytes. To Queuewatch, Sidekiq's queues are plain lists."""
+    """About 350 bytes."""
     now = time.time()
     arguments = [{"customer_id": 4711, "order": uuid.uuid4().hex, "note": "n" * 130}]
     job = {"class": "SendReceipt", "queue": queue, "args": arguments, "retry": True, "jid": uuid.uuid4().hex[:24]}
-    return json.dumps({**job, "created_at": now, "enqueued_at": now, **fields})
+    return compact({**job, "created_at": now, "enqueued_at": now, **fields})
 
 
 @contextmanager

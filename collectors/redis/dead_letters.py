@@ -1,15 +1,17 @@
 """What DLQs in Redis have in common. Reading them is harmless.
 
-A batch moves exactly once in one script. Where there can be no script, for want of EVAL or because the keys are in
+A batch moves exactly once, in parts of one script each. Where there can be no script, for want of EVAL or because the keys are in
 different hash slots, each letter is added to its destination and then removed, and so moves at least once.
 """
 
 import re
 import time
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
+from itertools import accumulate
 from typing import Any, ClassVar, NamedTuple
 
 from redis.crc import key_slot
@@ -19,15 +21,17 @@ from collectors.contract import Batch, Bookmark, BrokerError, DeadMessage, Outco
 from collectors.redis.link import Link
 from collectors.redis.node import checked, is_wrong_type
 
-MAX_PAGE = 1000
-# These two keep a script to a few milliseconds.
-MAX_BATCH = 500
-BATCH_BYTES = 200_000
+MAX_PAGE = 2000
+MAX_UNSCRIPTED_BATCH = 500  # How many a crash can double.
+# These two keep a script to a millisecond or two.
+MAX_PART = 200
+PART_BYTES = 100_000
 DEAR_SECONDS = 0.02
 PAGE_BYTES = 2_000_000  # Pages start small and grow towards this, as the entries' size is not known beforehand.
 JOURNAL_SECONDS = 30 * 86400  # How long after a crash a batch's result can still be recalled.
 WRONG_TYPE = "Its destination is missing, or is not of the DLQ's type."
 
+_END_BATCH = -1
 _OUTCOMES = {
     ord("d"): Outcome(Result.DONE),
     ord("a"): Outcome(Result.AGAIN, "The DLQ keeps changing."),
@@ -81,8 +85,9 @@ class RedisDlq(ABC):
     def prepare(self, targets: Collection[bytes]) -> None:  # noqa: B027
         """Make destinations ready for a batch. It must be harmless to do so twice, or for a batch that never runs."""
 
-    def batch_limit(self, bookmark: Bookmark) -> int:
-        return max(1, min(MAX_BATCH, BATCH_BYTES // self._entry_size))
+    def part_limit(self, bookmark: Bookmark) -> int:
+        """How many entries of the page after this bookmark one script may take."""
+        return MAX_PART
 
     def lane(self, message: DeadMessage, target: QueueInfo) -> Hashable:
         return None
@@ -95,15 +100,16 @@ class RedisDlq(ABC):
         return nullcontext(RedisVisit(self, exactly_once))
 
     def recall(self, batch: Batch, size: int) -> list[Outcome]:
-        return self.move(batch, [], [], 0)[0] or [Outcome(Result.AGAIN)] * size
+        outcomes, _ = self.move(batch, _END_BATCH, [], [], 0)
+        return outcomes + [Outcome(Result.AGAIN)] * (size - len(outcomes))
 
     def move(
-        self, batch: Batch, targets: Sequence[bytes], moves: Sequence[Move], shift: int
+        self, batch: Batch, earlier: int, targets: Sequence[bytes], moves: Sequence[Move], shift: int
     ) -> tuple[list[Outcome], int]:
-        """Also gives how many more earlier entries had left."""
+        """Run the part of a batch that follows so many earlier moves. Also gives how many more entries had left."""
         keys = [self.info.key, self._journal(batch.operation), *targets]
         own = self.arguments(targets, moves, shift)
-        letters, drift = self.link.call("EVAL", self.SCRIPT, len(keys), *keys, batch.number, JOURNAL_SECONDS, *own)
+        letters, drift = self.link.call("EVAL", self.SCRIPT, len(keys), *keys, batch.number, earlier, JOURNAL_SECONDS, *own)
         return [_OUTCOMES[letter] for letter in letters], drift
 
     @property
@@ -125,7 +131,8 @@ class RedisDlq(ABC):
 class RedisVisit:
     def __init__(self, dlq: RedisDlq, exactly_once: bool) -> None:
         self.complete = False
-        self.batch_limit = MAX_BATCH
+        self.batch_limit = MAX_PAGE if exactly_once else MAX_UNSCRIPTED_BATCH
+        self._part_limit = MAX_PART
         self._dlq = dlq
         self._exactly_once = exactly_once
         self._removed: set[Any] = set()  # The handles, on the current page, of entries that have left.
@@ -134,7 +141,7 @@ class RedisVisit:
     def pages(self) -> Iterator[list[DeadMessage]]:
         bookmark = Bookmark()
         while (page := self._dlq.after(bookmark)) and page.messages:
-            self._removed, self._drift, self.batch_limit = set(), 0, self._dlq.batch_limit(bookmark)
+            self._removed, self._drift, self._part_limit = set(), 0, self._dlq.part_limit(bookmark)
             yield page.messages
             kept = [message for message in page.messages if message.handle not in self._removed]
             bookmark = bookmark.past(kept, page.left)
@@ -170,14 +177,22 @@ class RedisVisit:
         return self._note(messages, outcomes)
 
     def _move(self, batch: Batch, targets: list[bytes], moves: list[Move]) -> list[Outcome]:
-        started = time.monotonic()
-        outcomes, drift = self._dlq.move(batch, targets, moves, len(self._removed) + self._drift)
-        if (
-            took := time.monotonic() - started
-        ) > DEAR_SECONDS:  # As deep in a long list. Leave Redis as long to itself.
-            time.sleep(took)
-        self._drift += drift
-        return self._note([move.message for move in moves], outcomes or [Outcome(Result.AGAIN)] * len(moves))
+        offsets = list(accumulate((len(move.body or move.message.body) for move in moves), initial=0))
+        outcomes: list[Outcome] = []
+        while (start := len(outcomes)) < len(moves):
+            fitting = bisect_right(offsets, offsets[start] + PART_BYTES) - 1 - start
+            part, began = moves[start : start + max(1, min(fitting, self._part_limit))], time.monotonic()
+            try:
+                results, drift = self._dlq.move(batch, start, targets, part, len(self._removed) + self._drift)
+            except BrokerError as error:  # After the first part, it is never "nothing happened".
+                raise BrokerError(str(error), permanent=error.permanent and not start) from None
+            if not results:
+                return outcomes + [Outcome(Result.AGAIN)] * (len(moves) - start)
+            self._drift += drift
+            outcomes += self._note([move.message for move in part], results)
+            if (took := time.monotonic() - began) > DEAR_SECONDS:  # As deep in a long list.
+                time.sleep(took)  # Leave Redis as long to itself.
+        return outcomes
 
     def _note(self, messages: Sequence[DeadMessage], outcomes: list[Outcome]) -> list[Outcome]:
         pairs = zip(messages, outcomes, strict=True)

@@ -13,8 +13,8 @@ from collectors.redis.ranked_dlq import RankedDlq
 from collectors.redis.tasks import priority_list
 
 # Removing an entry means walking to it. This many steps take Redis about 10 ms.
-STEPS_PER_BATCH = 8_000_000
-MIN_BATCH = 16
+STEPS_PER_PART = 8_000_000
+MIN_PART = 16
 
 
 class ListDlq(RankedDlq):
@@ -40,6 +40,8 @@ class ListDlq(RankedDlq):
             return Parcel(message, priority_list(target, priority), body)
         if target.kind != "list":
             raise ValueError(WRONG_TYPE)
+        if not message.body and message.ref != sha1().digest():  # To the script, no bytes means no change.
+            raise ValueError("An edit cannot leave it empty.")
         self._sides[target.key] = _side(target)
         return Parcel(message, target.key, message.body)
 
@@ -47,7 +49,7 @@ class ListDlq(RankedDlq):
         arguments: list[Argument] = ["".join(self._sides.get(key, "L") for key in (self.info.key, b"", *targets))]
         for message, target, body in moves:
             distance = "" if message.handle is None else message.handle - shift
-            arguments += (distance, message.ref.hex(), target, b"=" if body is None else b"+" + body)
+            arguments += (distance, message.ref.hex(), target, body or b"")
         return arguments
 
     def adding(self, parcel: Parcel) -> bytes:
@@ -56,11 +58,11 @@ class ListDlq(RankedDlq):
     def removing(self, message: DeadMessage) -> bytes:
         return command("LREM", self.info.key, 1 if _side(self.info) == "R" else -1, message.body)
 
-    def batch_limit(self, bookmark: Bookmark) -> int:
-        if bookmark.passed * (limit := super().batch_limit(bookmark)) <= STEPS_PER_BATCH:
+    def part_limit(self, bookmark: Bookmark) -> int:
+        if bookmark.passed * (limit := super().part_limit(bookmark)) <= STEPS_PER_PART:
             return limit
         from_nearer_end = min(bookmark.passed, self.link.call("LLEN", self.info.key) - bookmark.passed)
-        return min(limit, max(MIN_BATCH, STEPS_PER_BATCH // max(from_nearer_end, 1)))
+        return min(limit, max(MIN_PART, STEPS_PER_PART // max(from_nearer_end, 1)))
 
 
 def _side(queue: QueueInfo) -> str:

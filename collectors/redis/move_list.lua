@@ -4,9 +4,9 @@
 --          its distance from the DLQ's oldest end, or "" throughout a batch of entries that are not in the DLQ
 --          its SHA-1
 --          its destination's index in KEYS, or 0 for none
---          "=" to push it as it is, or "+" followed by the bytes to push
+--          the bytes to push, or "" for the entry as it is in the DLQ
 -- Result its number is the drift (see below)
-local function push(index) return string.sub(ARGV[3], index, index) .. 'PUSH' end
+local function push(index) return string.sub(ARGV[OWN], index, index) .. 'PUSH' end
 local pushed_left = push(1) == 'LPUSH'
 -- The index of the entry at a distance from the oldest end.
 local function place(distance) return pushed_left and -distance - 1 or distance end
@@ -31,7 +31,7 @@ local function read(first, last)
 end
 
 -- A DLQ that is trimmed as it fills keeps moving. Its drift is how much nearer the batch's last entry now is.
-local nearest, farthest, drift, entry_at = tonumber(ARGV[4] or ''), tonumber(ARGV[#ARGV - 3] or ''), 0, nil
+local nearest, farthest, drift, entry_at = tonumber(ARGV[OWN + 1] or ''), tonumber(ARGV[#ARGV - 3] or ''), 0, nil
 if nearest then
   local function find(reach)
     entry_at = read(nearest - reach, farthest)
@@ -44,7 +44,7 @@ if nearest then
 end
 
 local result, taken = {}, {}
-for at = 4, #ARGV, 4 do
+for at = OWN + 1, #ARGV, 4 do
   local distance, target, change = nearest and ARGV[at] - drift, tonumber(ARGV[at + 2]), ARGV[at + 3]
   local entry = distance and distance >= 0 and entry_at(distance)
   if distance and not (entry and redis.sha1hex(entry) == ARGV[at + 1]) then
@@ -53,7 +53,7 @@ for at = 4, #ARGV, 4 do
     result[#result + 1] = 't'
   else
     result[#result + 1] = 'd'
-    if target > 0 then table.insert(pushes[target], change == '=' and entry or string.sub(change, 2)) end
+    if target > 0 then table.insert(pushes[target], change == '' and entry or change) end
     if distance then taken[#taken + 1] = distance end
   end
 end
@@ -66,8 +66,9 @@ if #taken > 0 and taken[#taken] == #taken - 1 then
   redis.call('LTRIM', dlq, pushed_left and 0 or #taken, pushed_left and -#taken - 1 or -1)
 elseif #taken > 0 then
   -- A list has no delete by position. Mark the entries, then sweep from the nearer end.
+  -- Redis sweeps from the right about a quarter more slowly.
   local mark = journal .. ':' .. batch
-  local from_oldest_end = taken[#taken] < redis.call('LLEN', dlq) - taken[1]
+  local from_oldest_end = taken[#taken] * (pushed_left and 1.25 or 0.8) < redis.call('LLEN', dlq) - taken[1]
   for _, distance in ipairs(taken) do redis.call('LSET', dlq, place(distance), mark) end
   redis.call('LREM', dlq, from_oldest_end == pushed_left and -#taken or #taken, mark)
 end

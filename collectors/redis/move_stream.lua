@@ -13,14 +13,14 @@ end
 local refused = refusal(needs)
 if refused then return refused end
 
-local last, entries, at = 3, {}, 3
+local last, entries, at = OWN, {}, OWN
 while at <= #ARGV do last, at = at, at + 3 + ARGV[at + 2] end
-if ARGV[3] and ARGV[3] ~= '' then
-  for _, entry in ipairs(redis.call('XRANGE', dlq, ARGV[3], ARGV[last])) do entries[entry[1]] = entry end
+if ARGV[OWN] ~= '' then
+  for _, entry in ipairs(redis.call('XRANGE', dlq, ARGV[OWN], ARGV[last])) do entries[entry[1]] = entry end
 end
 
 local result, additions, taken = {}, {}, {}
-at = 3
+at = OWN
 while at <= #ARGV do
   local id, target, count = ARGV[at], tonumber(ARGV[at + 1]), tonumber(ARGV[at + 2])
   local entry = entries[id]

@@ -9,7 +9,6 @@ from collectors.redis.node import checked, command
 from collectors.redis.streams import time_of
 
 MAX_VALUES = 7000  # Lua can pass on only so many.
-MAX_BATCH = 334  # Each entry costs the script an XADD of its own.
 
 
 class StreamDlq(RedisDlq):
@@ -47,6 +46,3 @@ class StreamDlq(RedisDlq):
 
     def removing(self, message: DeadMessage) -> bytes:
         return command("XDEL", self.info.key, message.handle)
-
-    def batch_limit(self, bookmark: Bookmark) -> int:
-        return min(MAX_BATCH, super().batch_limit(bookmark))

@@ -12,8 +12,8 @@ for index = 3, #KEYS do
   if kind == 'list' or kind == 'none' then pushes[index] = {} end
 end
 
-local is_held, result, taken = ARGV[3] == 'held', {}, {}
-for at = 4, #ARGV, 3 do
+local is_held, result, taken = ARGV[OWN] == 'held', {}, {}
+for at = OWN + 1, #ARGV, 3 do
   local target = tonumber(ARGV[at + 1])
   if not is_held and not redis.call('ZSCORE', dlq, ARGV[at]) then
     result[#result + 1] = 'a'

@@ -13,7 +13,7 @@ MAX_GONE_LETTERS = 100_000
 
 
 def erase(now: float) -> None:
-    Operation.objects.filter(state=Operation.State.PREVIEW, created_at__lt=now - 2 * PREVIEW_SECONDS).delete()
+    Operation.objects.filter(started_at=None, created_at__lt=now - 2 * PREVIEW_SECONDS).delete()
     Operation.objects.filter(finished_at__lt=now - settings.KEEP_LETTERS_SECONDS).exclude(edited=None).update(
         edited=b""
     )
