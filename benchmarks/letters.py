@@ -52,7 +52,9 @@ def jobs(size):
 
 def dead_set(client, size):
     client.sadd("queues", "jobs")
-    fill(client, sidekiq_jobs(size), lambda pipeline, job, _: pipeline.zadd("dead", {job: json.loads(job)["failed_at"]}))
+    fill(
+        client, sidekiq_jobs(size), lambda pipeline, job, _: pipeline.zadd("dead", {job: json.loads(job)["failed_at"]})
+    )
 
 
 def tasks(url, size):
@@ -127,7 +129,9 @@ def redrive(product, path):
 
 
 def in_redis(kind, size):
-    what = {"list": "list entries", "stream": "stream entries", "celery": "Celery tasks", "sidekiq": "Sidekiq jobs"}[kind]
+    what = {"list": "list entries", "stream": "stream entries", "celery": "Celery tasks", "sidekiq": "Sidekiq jobs"}[
+        kind
+    ]
     work, dlq = ("queue:jobs", "dead") if kind == "sidekiq" else ("jobs", "jobs:dlq")
     peer = sidekiq(size)
     with fresh_redis() as (redis, folder), queuewatch(None, folder) as product:

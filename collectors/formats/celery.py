@@ -2,7 +2,7 @@
 
 import base64
 import json
-import os
+import random
 import re
 import time
 from typing import Any, NamedTuple, TypeGuard
@@ -169,7 +169,7 @@ def for_resending(raw: bytes, queue: str | None = None) -> Resent:
         headers.pop(name, None)
     properties.pop("expiration", None)
     # Two messages with one tag would share a slot in `unacked`, where one overwrites the other.
-    properties["delivery_tag"] = os.urandom(16).hex()
+    properties["delivery_tag"] = random.randbytes(16).hex()
     if queue is not None:  # Retries and restores follow this route, which may name the DLQ.
         properties["delivery_info"] = {"exchange": "", "routing_key": queue}
     try:

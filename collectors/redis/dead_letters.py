@@ -1,7 +1,7 @@
 """What DLQs in Redis have in common. Reading them is harmless.
 
-A batch moves exactly once, in parts of one script each. Where there can be no script, for want of EVAL or because the keys are in
-different hash slots, each letter is added to its destination and then removed, and so moves at least once.
+A batch moves exactly once, in parts of one script each. Where there can be no script, for want of EVAL or because the
+keys are in different hash slots, each letter is added to its destination and then removed, and so moves at least once.
 """
 
 import re
@@ -109,7 +109,9 @@ class RedisDlq(ABC):
         """Run the part of a batch that follows so many earlier moves. Also gives how many more entries had left."""
         keys = [self.info.key, self._journal(batch.operation), *targets]
         own = self.arguments(targets, moves, shift)
-        letters, drift = self.link.call("EVAL", self.SCRIPT, len(keys), *keys, batch.number, earlier, JOURNAL_SECONDS, *own)
+        letters, drift = self.link.call(
+            "EVAL", self.SCRIPT, len(keys), *keys, batch.number, earlier, JOURNAL_SECONDS, *own
+        )
         return [_OUTCOMES[letter] for letter in letters], drift
 
     @property

@@ -8,27 +8,30 @@ from collectors.contract import DeadMessage, Parcel, QueueInfo
 from collectors.formats import sidekiq as job
 from collectors.redis.dead_letters import Argument, Move, RedisDlq, script
 from collectors.redis.list_dlq import ListDlq
-from collectors.redis.node import command
+from collectors.redis.node import checked, command
 from collectors.redis.ranked_dlq import RankedDlq
 from collectors.sidekiq import keys
 
 
 class Retrying(RedisDlq):
     @cached_property
-    def _unlisted(self) -> dict[bytes, QueueInfo | None]:
-        """The destinations that have been packed for, until they are known to be in Sidekiq's set of queues."""
+    def _targets(self) -> dict[bytes, tuple[bytes, str]]:
+        """The prefix and name of each destination that has been packed for."""
         return {}
 
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
-        if target.kind != keys.KIND:
-            raise ValueError("Its destination is not a Sidekiq queue.")
-        self._unlisted.setdefault(target.key, target)
-        return Parcel(message, target.key, job.for_retry(message.body, keys.name_of(target).decode(errors="replace")))
+        if target.key not in self._targets:
+            if target.kind != keys.KIND:
+                raise ValueError("Its destination is not a Sidekiq queue.")
+            self._targets[target.key] = (keys.prefix_of(target), keys.name_of(target).decode(errors="replace"))
+        return Parcel(message, target.key, job.for_retry(message.body, self._targets[target.key][1]))
 
     def prepare(self, targets: Collection[bytes]) -> None:
-        for target in filter(None, map(self._unlisted.get, targets)):
-            self.link.call("SADD", keys.prefix_of(target) + keys.QUEUES, keys.name_of(target))
-            self._unlisted[target.key] = None
+        listings = [
+            command("SADD", prefix + keys.QUEUES, name) for prefix, name in (self._targets[key] for key in targets)
+        ]
+        for reply in self.link.pipeline(listings):
+            checked(reply)
 
 
 class DeadQueue(Retrying, ListDlq):

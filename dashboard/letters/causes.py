@@ -21,18 +21,18 @@ _PARTICULAR = re.compile(
     r"(?<![A-Za-z0-9_])(?:" + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()) + ")"
     r"|(?<![A-Za-z0-9])(?P<n>\d+(?:[.,]\d+)*)"
 )
-_DIGITS = str.maketrans("123456789", "0" * 9)
+_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 def normalised(error: str) -> str:
     # Errors mostly differ only in their digits, so without them most are found in the cache.
-    return _normalised(error[:LINE_LENGTH].translate(_DIGITS), error[: error.find(":") + 1][:80])
+    return _normalised(error[:LINE_LENGTH].encode().translate(_DIGITS), error[: error.find(":") + 1][:80])
 
 
 @lru_cache(maxsize=4096)
-def _normalised(error: str, head: str) -> str:
+def _normalised(error: bytes, head: str) -> str:
     kept = head if re.fullmatch(r"[A-Za-z_][\w.]*(?:Error|Exception):", head) else ""  # A class, such as S3Error.
-    return kept + _PARTICULAR.sub(lambda match: f"<{match.lastgroup}>", mask(error[len(kept) :]))
+    return kept + _PARTICULAR.sub(lambda match: f"<{match.lastgroup}>", mask(error.decode()[len(kept) :]))
 
 
 def title(error: str, shape: str, origin: str) -> str:

@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 import re
@@ -110,6 +111,20 @@ def test_a_batch_that_was_given_up_cannot_run_late(lists, watch):
         assert dlq.recall(Batch("op", 1), 1)[0].result is Result.AGAIN
         assert visit.send(Batch("op", 1), [dlq.pack(message, queues["jobs"].info)])[0].result is Result.AGAIN
     assert lists.take("jobs:dlq") == [b"1"]
+
+
+@pytest.mark.parametrize("kind", ["lists", "streams", "sidekiq"])
+def test_a_batch_that_is_cut_off_between_its_parts_sends_each_letter_once(request, watch, redis_port, kind):
+    broker, dead, scripts = request.getfixturevalue(kind), [b"twin"] * 1500, itertools.count()
+    broker.kill("jobs", *dead)
+    with RedisProxy(redis_port) as proxy:
+        watched = watch(f"redis://127.0.0.1:{proxy.port}")
+        redrive = watched.preview(watched.index(broker.dlq_name("jobs")), "redrive")
+        proxy.lose = lambda request: b"EVAL" in request and next(scripts) == 5
+        assert watched.carry_out(redrive).state == "running"
+        assert len(redrive.open_batch["letters"]) > len(sent := broker.take("jobs")) - redrive.done > 0
+        assert tally(watched.resume(redrive)) == ("done", {"done": 1500})
+    assert (sent + broker.take("jobs"), broker.take(broker.dlq_name("jobs"))) == (dead, [])
 
 
 def test_the_rate_is_kept(lists, watch):
