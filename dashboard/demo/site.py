@@ -4,6 +4,7 @@ import os
 import sys
 
 import django
+import redis
 
 
 def main(port: int) -> None:
@@ -17,18 +18,24 @@ def main(port: int) -> None:
     from dashboard import storage
     from dashboard.alerts import rules
     from dashboard.alerts.models import Metric, Rule
-    from dashboard.demo import servers, urls
+    from dashboard.demo import past, servers, shop, urls
     from dashboard.queues import sources
-    from dashboard.runner import server
+    from dashboard.runner import server, standing_in
 
     try:
         listener = server.listen(servers.HOST, port)
     except CommandError as error:
         sys.exit(f"queuewatch: {error}")
     storage.prepare()
-    user = User.objects.create_superuser("demo", "on-call@example.com")
-    sources.add(user.username, os.environ["CELERY_BROKER_URL"], "shop")
-    sources.add(user.username, f"sqs://{servers.REGION}", "simulated AWS", {"interval": "2s", "age_interval": "10s"})
+    User.objects.create_superuser("demo", "on-call@example.com")
+    with redis.Redis.from_url(url := os.environ["CELERY_BROKER_URL"], protocol=2) as client:
+        standing_in.wait(lambda: client.exists(shop.READY))
+    paces = {"interval": "2s", "age_interval": "10s"}
+    saved = [sources.add("demo", url, "shop"), sources.add("demo", f"sqs://{servers.REGION}", "simulated AWS", paces)]
+    with standing_in.stand_in(saved):
+        standing_in.sample_afresh(saved)
+    for source in saved:
+        past.simulate(source)
     Rule.objects.create(name="Backlog", queues="*", metric=Metric.DEPTH, above=500, for_seconds=5)
     rules.add_defaults()
     Rule.objects.create(name="Dead letters", queues="*", metric=Metric.DEAD, above=100)

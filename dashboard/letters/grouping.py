@@ -53,11 +53,12 @@ class Found:
         top = self._counts.most_common(limit)
         named = Cause.objects.in_bulk([cause_id for cause_id, _ in top])
         first, span = self.first_at // 60, (self.last_at - self.first_at) // 60 + 1
+        width = -(-span // BARS)  # In whole minutes, or bars of one minute and of two would take turns.
         groups = []
         for cause_id, count in top:
-            minutes, bars = self._minutes[cause_id], [0] * min(BARS, span)
+            minutes, bars = self._minutes[cause_id], [0] * -(-span // width)
             for minute, died in minutes.items():
-                bars[(minute - first) * len(bars) // span] += died
+                bars[(minute - first) // width] += died
             cause = named[cause_id]
             groups.append(Group(cause_id, cause.task, cause.title, count, 60 * min(minutes), 60 * max(minutes), bars))
         return groups

@@ -13,6 +13,7 @@ from dashboard.jobs.lease import Lease
 from dashboard.letters import store
 from dashboard.letters.models import Item, Letter, Operation
 from dashboard.live.hub import publish
+from dashboard.queues.models import Source
 
 ITEMS_PER_WRITE = 5000
 CHECK_SECONDS = 0.1  # How often a fast operation looks whether it has been cancelled.
@@ -51,6 +52,8 @@ class Ledger:
             self.lease.check()
             if self.row.exclude(cancelled_by="").exists():
                 raise Cancelled
+            if (source := Source.everything.only("name", "options").get(queue=self.lease.target)).read_only:
+                raise BrokerError(f"{source.name} has been made read-only.", permanent=True)
             self._checked_at = time.monotonic()
 
     def run(self, ids: Sequence[int], act: Callable[[Batch], list[Outcome]], *, sending: bool) -> list[Outcome]:

@@ -7,10 +7,9 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from collectors import formats
-from collectors.names import printable
 from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
-from dashboard.letters import inspection, operations
+from dashboard.letters import inspection, operations, origins
 from dashboard.letters.models import Payload
 from dashboard.letters.preview import preview
 from dashboard.live.parts import render_page, shows
@@ -30,7 +29,7 @@ def opened(dlq: Status, letter_id: int | None, *, reveal: bool) -> dict[str, Any
         "letter": letter,
         "shown": shown,
         "masked": masked,
-        "origin": printable(bytes(letter.origin or b"")),
+        "origin": origins.namer(letter.dlq_id)(letter.origin),
         "expires_at": inspection.expires_at(letter, dlq),
         "editable": not formats.why_not_editable(body),
         "history": inspection.history(letter),

@@ -7,7 +7,8 @@ import orjson
 from django.db.models import Max, Min, Q, QuerySet
 from django.utils import timezone
 
-from collectors.names import glob, printable
+from collectors.names import glob
+from dashboard.letters import origins
 from dashboard.letters import query as syntax
 from dashboard.letters.models import Letter, Words
 from dashboard.letters.query import QueryError, Term
@@ -31,7 +32,7 @@ def dead_letters(dlq_id: int, query: str = "") -> QuerySet[Letter]:
         if term.kind in ("word", "field", "task", "error"):
             in_text &= ~_in_text(term) if term.excluded else _in_text(term)
         else:
-            condition = _of_letter(term, dead)
+            condition = _of_letter(term, dlq_id, dead)
             letters = letters.exclude(condition) if term.excluded else letters.filter(condition)
     if not in_text:
         return letters
@@ -58,15 +59,15 @@ def _in_text(term: Term) -> Q:
     return _contains(term.text) & _contains(term.field) & Q(text__regex=rf"{in_json}|(?<!\w){field}={text}(?![\w.-])")
 
 
-def _of_letter(term: Term, dead: QuerySet[Letter]) -> Q:
+def _of_letter(term: Term, dlq_id: int, dead: QuerySet[Letter]) -> Q:
     if term.kind == "cause":
         if not (term.text.isdecimal() and len(term.text) < 18):
             raise QueryError("cause: takes a cause's number. To match an error's text, use error:.")
         return Q(cause_id=int(term.text))
     if term.kind == "origin":
-        origins = dead.exclude(origin=None).values_list("origin", flat=True).distinct()
-        wanted = glob(term.text)
+        keys = dead.exclude(origin=None).values_list("origin", flat=True).distinct()
+        wanted, name = glob(term.text), origins.namer(dlq_id)
         # An id that no letter has keeps the condition from being empty, which could not be turned into SQL.
-        return Q(origin__in=[key for key in origins if wanted.match(printable(bytes(key or b"")).casefold())]) | Q(id=0)
+        return Q(origin__in=[key for key in keys if wanted.match(name(key).casefold())]) | Q(id=0)
     at = syntax.moment(term.text, timezone.localtime())
     return Q(at__lt=at) if term.kind == "before" else Q(at__gte=at)

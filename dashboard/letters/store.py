@@ -4,17 +4,15 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from django.db.models import F, Max, QuerySet
 
 from collectors.contract import DeadMessage
 from collectors.formats import describe
 from collectors.formats.description import LINE_LENGTH
-from collectors.names import printable
 from dashboard import sql
 from dashboard.jobs.lease import Lease
-from dashboard.letters import causes, search
+from dashboard.letters import causes, origins, search
 from dashboard.letters.models import Cause, Letter, Payload, Tally, Words
 from dashboard.live.hub import publish
 from dashboard.queues.models import Queue
@@ -38,7 +36,7 @@ def add(lease: Lease, messages: Sequence[DeadMessage]) -> list[int]:
         return []
     dlq_id, now, state = lease.target, time.time(), State.PRESENT.value
     letters, payloads, texts, kinds = [], [], [], []
-    origin_name = cache(lambda origin: printable(origin or b""))
+    origin_name = origins.namer(dlq_id)
     for ref, body, attributes, origin, sent_at, _, died_at, error in messages:
         about = describe(body)
         error, died_at = about.error or error, about.died_at or died_at

@@ -8,12 +8,11 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from collectors.contract import Access
-from collectors.names import printable
 from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
 from dashboard.alerts.standing import Standing
 from dashboard.letters import export as exporting
-from dashboard.letters import grouping, letter_views, operations
+from dashboard.letters import grouping, letter_views, operations, origins
 from dashboard.letters import query as syntax
 from dashboard.letters.grouping import Group
 from dashboard.letters.models import Index, Letter, Operation
@@ -55,10 +54,11 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
     page = Page.of(query, found.count)
     shown = Letter.objects.filter(id__in=found.newest(page.start, page.end)).order_by("-id").values(*_ROW)
     groups, others = found.causes(ALL_CAUSES if "causes" in query else CAUSES_SHOWN), syntax.without(text, "cause")
+    origin_name = origins.namer(queue_id)
     return context | {
         "found": found,
         "page": page,
-        "letters": [{**letter, "origin": printable(letter["origin"] or b"")} for letter in shown],
+        "letters": [{**letter, "origin": origin_name(letter["origin"])} for letter in shown],
         "causes": [(group, f"{others} cause:{group.id}".strip(), _bars(group)) for group in groups],
         "more_causes": found.cause_count - len(groups),
         "all_causes_query": others if others != " ".join(text.split()) else None,

@@ -14,6 +14,7 @@ from dashboard.demo.servers import free_port
 from dashboard.letters import lookout, operations, retention
 from dashboard.letters.models import Item, Letter, Payload
 from dashboard.queues import removal, sources
+from dashboard.queues.models import Source
 from tests.support.proxies import RedisProxy
 from tests.support.waiting import until
 from tests.support.watching import sampled_meanwhile, tally
@@ -125,6 +126,15 @@ def test_a_batch_that_is_cut_off_between_its_parts_sends_each_letter_once(reques
         assert len(redrive.open_batch["letters"]) > len(sent := broker.take("jobs")) - redrive.done > 0
         assert tally(watched.resume(redrive)) == ("done", {"done": 1500})
     assert (sent + broker.take("jobs"), broker.take(broker.dlq_name("jobs"))) == (dead, [])
+
+
+def test_an_operation_stops_once_its_source_is_read_only(lists, watch):
+    lists.kill("jobs", b"1")
+    watched = watch(lists)
+    operations.start("tester", redrive := watched.preview(watched.index("jobs:dlq"), "redrive"))
+    Source.objects.update(options={"read_only": "yes"})
+    assert (tally(watched.resume(redrive)), lists.take("jobs:dlq")) == (("failed", {}), [b"1"])
+    assert "read-only" in redrive.error
 
 
 def test_the_rate_is_kept(lists, watch):

@@ -118,7 +118,9 @@ def test_each_job_returns_to_its_own_queue_in_its_namespace(sidekiq, watch, rest
     sidekiq.client.sadd("shop:queues", "a")
     sidekiq.bury((compact(sidekiq.job(queue)) for queue in "abb"), "shop:dead")
     watched = watch(restricted(f"~* {rules}"))
-    assert tally(watched.carry_out(watched.preview(watched.index("dead"), "redrive"))) == ("done", {"done": 3})
+    dead = watched.index("dead")
+    assert len(watched.letters(dead, "origin:shop:b")) == 2
+    assert tally(watched.carry_out(watched.preview(dead, "redrive"))) == ("done", {"done": 3})
     assert [sidekiq.client.llen(f"shop:queue:{name}") for name in "ab"] == [1, 2]
     assert (sidekiq.client.smembers("shop:queues"), sidekiq.client.exists("shop:dead")) == ({b"a", b"b"}, 0)
 

@@ -38,8 +38,10 @@ class Command(command.Command):
             stack.enter_context(start_redis(redis_port, folder))
             stack.enter_context(servers.sqs_emulator(sqs_port, folder))
             python = [sys.executable, "-P", "-m"]
-            stack.enter_context(servers.process([*python, "dashboard.demo.tasks"], folder / "worker.log", environment))
-            stack.enter_context(servers.process([*python, "dashboard.demo.traffic"], None, environment))
+            stack.enter_context(
+                servers.process([*python, "dashboard.demo.shop.tasks"], folder / "worker.log", environment)
+            )
+            stack.enter_context(servers.process([*python, "dashboard.demo.shop"], None, environment))
             site = stack.enter_context(servers.process([*python, "dashboard.demo.site", port], None, environment))
             if site.wait():
                 sys.exit(1)
