@@ -1,6 +1,7 @@
 """Failures of our own database and Redis, as this process has met them. They pass unaided once the server is back."""
 
 import logging
+import sqlite3
 import time
 
 from django.db import OperationalError
@@ -11,6 +12,14 @@ RECENT_SECONDS = 8  # While a page is open, both are tried more often than this,
 REPEAT_SECONDS = 60  # How often the log repeats one outage.
 
 _latest: dict[str, tuple[float, str]] = {}
+
+
+def is_of_database(error: BaseException | None) -> bool:
+    """And not of one statement, for which SQLite raises the same class, as PostgreSQL does past one of its limits."""
+    if not isinstance(error, OperationalError):
+        return False
+    is_bad_sql = getattr(error.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+    return not (is_bad_sql or str(getattr(error.__cause__, "sqlstate", "")).startswith("54"))
 
 
 def note(server: str, error: BaseException) -> None:
@@ -35,7 +44,7 @@ class Brief(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         error = record.exc_info[1] if record.exc_info else None
-        if isinstance(error, OperationalError):
+        if error and is_of_database(error):
             subject = "its database"
         elif error and (isinstance(error, RedisError) or record.name.startswith(("celery.worker.consumer", "kombu"))):
             # A collector turns a watched Redis's errors into BrokerError, so these are about ours.

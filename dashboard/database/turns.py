@@ -38,7 +38,8 @@ class TakingTurns(BaseDatabaseWrapper):
             with self.lone_write():
                 return execute(statement, *rest)
         except OperationalError as error:
-            outages.note(outages.DATABASE, error)
+            if outages.is_of_database(error):
+                outages.note(outages.DATABASE, error)
             raise
 
     @contextmanager

@@ -5,9 +5,10 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from django.db import OperationalError, transaction
+from django.db import transaction
 
 from collectors.contract import BrokerError, Pace
+from dashboard import outages
 from dashboard.jobs.lease import Lease, LeaseLost
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
@@ -70,9 +71,9 @@ def sample(lease: Lease) -> Sampled:
         else:
             return Sampled(full_at)
         changed = storing.store(lease, source, collector, collector.read(only), started, partial=only is not None)
-    except (LeaseLost, OperationalError):  # Our own database's trouble is not the source's.
-        raise
     except Exception as error:
+        if isinstance(error, LeaseLost) or outages.is_of_database(error):  # Neither is the source's trouble.
+            raise
         if not isinstance(error, BrokerError):
             log.exception("Could not sample %s.", source.name)
         source.attempted_at = started

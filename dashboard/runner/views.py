@@ -1,11 +1,11 @@
 import sys
 
 from django.contrib.auth.decorators import login_not_required
-from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.views.defaults import server_error
 
+from dashboard import outages
 from dashboard.runner.health import stalled
 
 RELOAD_SECONDS = 3
@@ -13,7 +13,7 @@ RELOAD_SECONDS = 3
 
 def failure(request: HttpRequest) -> HttpResponse:
     """For any uncaught error. One from the database will pass, and can strike before we know who is asking."""
-    if not isinstance(sys.exception(), OperationalError):
+    if not outages.is_of_database(sys.exception()):
         return server_error(request)
     reloads = request.method == "GET"
     headers = {"Retry-After": RELOAD_SECONDS, **({"Refresh": RELOAD_SECONDS} if reloads else {})}

@@ -3,8 +3,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from django.db import connection, transaction
+import pytest
+from django.db import DatabaseError, connection, transaction
 
+from dashboard import outages, sql
 from dashboard.accounts.audit import audit
 from dashboard.accounts.models import AuditEntry
 from dashboard.alerts.models import Rule
@@ -87,3 +89,10 @@ def test_search_folds_case_and_takes_its_signs_literally(watch, lists):
     found = {"straße": 0, "σίσυφος": 0, "100%": 1, "a_b": 1, "k\\s": 1, "nul": 2, "city=東京": 4}
     for query, number in found.items():
         assert [bytes(each.payload.body).decode() for each in watched.letters(dlq, query)] == [bodies[number]]
+
+
+def test_a_bad_statement_is_not_taken_for_an_outage(client, transactional_db):
+    with pytest.raises(DatabaseError) as failure:
+        sql.select("SELECT nothing FROM nowhere", [])
+    assert not outages.is_of_database(failure.value)
+    assert client.get("/healthz").status_code == 200
