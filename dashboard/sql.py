@@ -9,6 +9,7 @@ from django.db import connection
 from django.db.models import Model
 
 ROWS_PER_INSERT = 50
+MANY_ROWS = 10_000  # With fewer, any plan is quick.
 
 
 def execute_many(statement: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -37,6 +38,13 @@ def copy(into: str, rows: Iterable[Sequence[Any]]) -> None:
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(f"COPY {into} FROM STDIN") as out:
         for row in rows:
             out.write_row(row)
+
+
+def note_growth(rows: int, *models: type[Model]) -> None:
+    """For a minute, PostgreSQL would go on planning for the tables as they were, and sort them for each batch."""
+    if connection.vendor == "postgresql" and rows > MANY_ROWS:
+        with connection.cursor() as cursor:
+            cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in models)}")
 
 
 def update(model: type[Model], columns: Iterable[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -10,6 +10,7 @@ from django.db.models import Count, F, OrderBy, QuerySet
 
 from collectors import formats
 from collectors.contract import Access
+from dashboard import sql
 from dashboard.accounts.audit import audit
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
@@ -241,6 +242,7 @@ def _freeze(operation: Operation, letters: QuerySet[Letter]) -> None:
             f"INSERT INTO letters_item (operation_id, letter_id) SELECT %s, id FROM ({select}) AS chosen",
             [operation.pk, *parameters],
         )
+        sql.note_growth(cursor.rowcount, Item, Letter)
     _summarise(operation)
 
 

@@ -19,6 +19,8 @@ from dashboard.database.turns import BUSY, WAIT_SECONDS, TakingTurns
 LOCK = 0x51574348  # Any number would do. Advisory locks are apart for each database.
 FROZEN_SECONDS = 5  # A transaction whose process is silent for this long is ended, once another is waiting.
 
+# NOT IN takes quadratic time once its list outgrows work_mem, which by default is at about 250,000 letters.
+_SESSION = "SET work_mem = '256MB'; SET jit = off"
 # The commit is synchronous whatever the server's default, as a message is deleted on the strength of it.
 _BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;
 SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock({LOCK}); SET LOCAL lock_timeout = DEFAULT"""
@@ -63,7 +65,12 @@ class DatabaseWrapper(TakingTurns, base.DatabaseWrapper):
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Connection:
         self._lender = _pools[conn_params["dbname"]]
-        return self._lender.take(partial(super().get_new_connection, conn_params | {"autocommit": True}))
+        return self._lender.take(partial(self._open, conn_params))
+
+    def _open(self, conn_params: dict[str, Any]) -> Connection:
+        connection: Connection = super().get_new_connection(conn_params | {"autocommit": True})
+        connection.execute(_SESSION)
+        return connection
 
     def _close(self) -> None:
         connection, self.connection = self.connection, None
