@@ -63,7 +63,7 @@ class RabbitMqCollector:
         self._interval: float = options["interval"]
         self._queues: dict[str, Queue] = {}
         self._ages: dict[str, Age] = {}
-        self._overview: dict[str, Any] = {}
+        self._version = ""
         self._took = 0.0
 
     def discover(self) -> bool:
@@ -72,8 +72,8 @@ class RabbitMqCollector:
 
     def read(self, only: Collection[bytes] | None = None) -> list[Reading]:
         started = time.monotonic()
-        self._overview = self._api.overview()
-        queues = {queue.name: self._with_last_settings(queue) for queue in self._api.queues(self._overview)}
+        self._version = self._api.version()
+        queues = {queue.name: self._with_last_settings(queue) for queue in self._api.queues(self._version)}
         exchanges = Exchanges()
         if any(queue.settings.dead_letter_exchange is not None for queue in queues.values()):
             exchanges = Exchanges(
@@ -88,17 +88,18 @@ class RabbitMqCollector:
             for name, info in infos.items()
         ]
 
-    def peek(self, queue: QueueInfo) -> Peek:
+    def peek(self, queue: QueueInfo) -> Peek | None:
         """Only at its consumers. A look at a message is a delivery."""
         found = self._api.of_queue(queue.key.decode(), ["consumer_details"]) or {}
-        return Peek(consumers=[_consumer(each) for each in found.get("consumer_details", [])[:CONSUMERS_SHOWN]])
+        consumers = [_consumer(each) for each in found.get("consumer_details", [])[:CONSUMERS_SHOWN]]
+        return Peek(consumers=consumers) if consumers else None
 
     def pace(self) -> Pace:
         interval = max(self._interval, min(self._took * REST, MAX_INTERVAL))
         return Pace(interval, interval, interval)
 
     def facts(self) -> Facts:
-        details = [("RabbitMQ", str(self._overview.get("rabbitmq_version"))), ("Management API", self._api.url)]
+        details = [("RabbitMQ", self._version), ("Management API", self._api.url)]
         if streams := sum(queue.type == "stream" for queue in self._queues.values()):
             details.append(
                 ("Streams", f"{streams:,} not shown, as RabbitMQ does not say what their readers have read.")
@@ -123,9 +124,20 @@ class RabbitMqCollector:
     def _reading(self, info: QueueInfo, queue: Queue, now: float, *, dead_lettered_into: bool) -> Reading:
         if queue.state in _UNREACHABLE:
             return Reading(info, error=f"RabbitMQ cannot reach this queue. Its state is “{queue.state}”.")
-        oldest_by = self._ages[queue.name].look(queue, now, is_dlq=info.is_dlq, dead_lettered_into=dead_lettered_into)
+        by, after = self._ages[queue.name].look(queue, now, is_dlq=info.is_dlq, dead_lettered_into=dead_lettered_into)
         arrived = None if dead_lettered_into else queue.published
-        return Reading(info, queue.ready, queue.unacked, None, oldest_by, consumers=queue.consumers, arrived=arrived)
+        as_of = now if after else None  # An upper bound is approximate, as the counts behind it come late.
+        return Reading(
+            info,
+            queue.ready,
+            queue.unacked,
+            None,
+            by,
+            after,
+            consumers=queue.consumers,
+            arrived=arrived,
+            age_as_of=as_of,
+        )
 
 
 def _consumer(said: Mapping[str, Any]) -> tuple[str, str]:

@@ -69,11 +69,10 @@ class Layout:
 
     def _is_grave(self, feeder: str, target: str) -> bool:
         """Dead-lettering is also how messages are delayed and retried, and then its target is real work."""
-        if self._naming.is_work(target.encode()) or self._leads_back(feeder, target):
+        if is_hidden(self._queues[feeder]) or self._naming.is_work(target.encode()) or self._leads_back(feeder, target):
             return False
-        delays = self._queues[feeder].settings.message_ttl is not None or _SOUNDS_DELAYED.search(feeder)
-        is_work_queue = is_hidden(self._queues[feeder]) or delays or _SOUNDS_DELAYED.search(target)
-        return not is_work_queue or bool(_SOUNDS_DEAD.search(target))
+        delays = self._queues[feeder].settings.message_ttl is not None or _SOUNDS_DELAYED.search(f"{feeder} {target}")
+        return not delays or bool(_SOUNDS_DEAD.search(target))
 
     def _leads_back(self, feeder: str, target: str) -> bool:
         reached, todo = {target}, [target]

@@ -83,7 +83,6 @@ class Link:
             raise
         self._channel.events["basic_ack"].add(self._confirm)
         self._channel.events["basic_nack"].add(lambda tag, multiple: self._nacked.update(self._confirm(tag, multiple)))
-        self.cluster: str = self._connection.server_properties.get("cluster_name", "")
         self.version: str = self._connection.server_properties.get("version", "")
 
     def ready(self, queue: str) -> int:

@@ -1,7 +1,7 @@
 """RabbitMQ's HTTP API, of which only GET is used. Its numbers and policies can be some seconds old."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -13,6 +13,7 @@ from collectors.rabbitmq.queues import COLUMNS, Queue
 from collectors.rabbitmq.urls import Location
 
 TIMEOUT = urllib3.Timeout(connect=5, read=30)  # Listing many thousands of queues takes RabbitMQ seconds.
+RETRIES = 1  # RabbitMQ closes an idle connection after about as long as we leave between samples.
 # Queues publish their numbers every 5 s, and the API gathers what they published every 5 s.
 LAG_SECONDS = 10
 
@@ -24,11 +25,11 @@ class Management:
         self._vhost = quote(location.vhost, safe="")
         login = {"Authorization": "Basic " + b64encode(f"{location.user}:{location.password}".encode()).decode()}
         self._pool = urllib3.PoolManager(
-            headers=login, timeout=TIMEOUT, retries=False, maxsize=4, ca_certs=ca_file or None
+            headers=login, timeout=TIMEOUT, retries=RETRIES, maxsize=4, ca_certs=ca_file or None
         )
 
-    def queues(self, overview: Mapping[str, Any]) -> list[Queue]:
-        return [Queue.of(each, overview["rabbitmq_version"]) for each in self.listing("queues", COLUMNS)]
+    def queues(self, version: str) -> list[Queue]:
+        return [Queue.of(each, version) for each in self.listing("queues", COLUMNS)]
 
     def queue(self, name: str, version: str) -> Queue | None:
         found = self.of_queue(name, COLUMNS)
@@ -42,11 +43,11 @@ class Management:
             raise BrokerError(f"RabbitMQ has no vhost “{self._location.vhost}”.")
         return list(found)
 
-    def overview(self) -> dict[str, Any]:
-        found = self._get("overview", ("rabbitmq_version", "cluster_name"))
+    def version(self) -> str:
+        found = self._get("overview", ["rabbitmq_version"])
         if not isinstance(found, dict) or "rabbitmq_version" not in found:
             raise self._not_the_api()
-        return found
+        return str(found["rabbitmq_version"])
 
     def may_impersonate(self) -> bool:
         return "impersonator" in self._get("whoami")["tags"]
@@ -78,9 +79,9 @@ class Management:
     def _request(self, path: str) -> urllib3.BaseHTTPResponse:
         try:
             return self._pool.request("GET", f"{self.url}/api/{path}", redirect=False)
-        except urllib3.exceptions.SSLError as error:
-            raise BrokerError(f"TLS with RabbitMQ's management API at {self.url} failed: {error}") from None
-        except urllib3.exceptions.HTTPError:
+        except urllib3.exceptions.HTTPError as error:
+            if isinstance(reason := getattr(error, "reason", None), urllib3.exceptions.SSLError):
+                raise BrokerError(f"TLS with RabbitMQ's management API at {self.url} failed: {reason}") from None
             raise BrokerError(
                 f"RabbitMQ's management API does not answer at {self.url}. Enable the plugin rabbitmq_management,"
                 " or set the option “management_url”."

@@ -9,7 +9,7 @@ COLUMNS = (
     *("name", "type", "state", "durable", "auto_delete", "exclusive", "arguments", "effective_policy_definition"),
     *("messages_ready", "messages_unacknowledged", "message_bytes", "message_bytes_ready", "consumers"),
     *("message_stats.publish", "message_stats.deliver_get", "message_stats.ack", "head_message_timestamp"),
-    "delivery_limit",
+    *("message_stats.redeliver", "delivery_limit"),
 )
 DEFAULT_DELIVERY_LIMIT = 20  # From RabbitMQ 4.0.
 
@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     max_length: int | None
     max_bytes: int | None
     drops_oldest: bool  # When it is full. Otherwise it refuses the newest.
+    has_priorities: bool
 
     @property
     def is_capped(self) -> bool:
@@ -47,8 +48,9 @@ class Queue(NamedTuple):
     size: int | None
     ready_size: int | None
     consumers: int | None
-    published: int | None  # This and the next two are running counts. Dead-lettering does not add to this one.
+    published: int | None  # This and the next three are running counts. Dead-lettering does not add to this one.
     delivered: int | None
+    redelivered: int | None
     acked: int | None
     head_at: float | None  # The timestamp property of its first message, which may be in flight.
 
@@ -62,7 +64,7 @@ class Queue(NamedTuple):
             *(_number(said.get("messages_ready")), _number(said.get("messages_unacknowledged"))),
             *(_number(said.get("message_bytes")), _number(said.get("message_bytes_ready"))),
             _number(said.get("consumers")),
-            *(counts.get("publish"), counts.get("deliver_get"), counts.get("ack")),
+            *(counts.get("publish"), counts.get("deliver_get"), counts.get("redeliver"), counts.get("ack")),
             moment(said.get("head_message_timestamp")),
         )
 
@@ -105,4 +107,5 @@ def _settings(said: Mapping[str, Any], version: str) -> Settings:
         max_length=least("max-length"),
         max_bytes=least("max-length-bytes"),
         drops_oldest=first("overflow") in (None, "drop-head"),
+        has_priorities="x-max-priority" in arguments,
     )

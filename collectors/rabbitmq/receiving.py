@@ -87,9 +87,6 @@ class Receiver:
 
     def _look_up(self) -> Queue | None:
         """Asked afresh: a policy added since the last sample could make our look delete messages."""
-        api = self._server.api
-        if self._link.cluster != api.overview().get("cluster_name"):
-            raise BrokerError(f"{api.url} manages another RabbitMQ. Set the option “management_url”.", permanent=True)
         if queue := self._latest():
             access, note = access_to(queue)
             if queue.type == "quorum" and not queue.settings.known:

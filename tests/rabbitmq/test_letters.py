@@ -10,11 +10,12 @@ import pytest
 from collectors import open_collector
 from collectors.contract import BrokerError
 from collectors.rabbitmq import receiving
+from dashboard.demo.servers import HOST
 from dashboard.letters import operations, store
 from dashboard.letters.models import Index, Item, Letter
 from tests.support.proxies import RedisProxy
 from tests.support.waiting import until
-from tests.support.watching import read, tally
+from tests.support.watching import read, read_once, tally
 
 DLQ = "jobs-graveyard"
 ACK = b"\0\x3c\0\x50"
@@ -30,7 +31,7 @@ def reasons():
 
 @pytest.fixture
 def proxy(rabbitmq_ports):
-    with RedisProxy(rabbitmq_ports[0]) as running:
+    with RedisProxy(rabbitmq_ports.amqp) as running:
         yield running
 
 
@@ -91,6 +92,21 @@ def test_a_redrive_keeps_every_property_and_header_type(rabbitmq, watch, monkeyp
         patch.setattr(amqp.Message, "_load_properties", lambda self, _, data, at: self.properties.update(raw=data[at:]))
         assert rabbitmq.channel.basic_get("jobs").properties == {"raw": raw}
     assert rabbitmq.channel.basic_get("jobs").properties == properties
+
+
+def test_both_protocols_work_over_tls_and_check_the_certificate(rabbitmq, rabbitmq_ports, watch):
+    rabbitmq.kill("jobs", *bodies(3))
+    url = rabbitmq.broker_url.replace("amqp:", "amqps:").replace(f":{rabbitmq.port}/", f":{rabbitmq_ports.amqps}/")
+    secure = f"{url}?management_url=https://{HOST}:{rabbitmq_ports.https}"
+    with pytest.raises(BrokerError, match="certificate verify failed"):
+        read_once(secure)
+    with closing(open_collector(url, {"management_url": rabbitmq.management_url})) as untrusting:
+        letters = untrusting.dead_letters(read(untrusting)[DLQ].queue)
+        with letters.visit() as visit, pytest.raises(BrokerError, match="certificate verify failed"):
+            next(visit.pages())
+    watched = watch(f"{secure}&ca_file={rabbitmq_ports.certificate}")
+    assert tally(watched.carry_out(watched.preview(watched.index(DLQ), "redrive"))) == ("done", {"done": 3})
+    assert rabbitmq.take("jobs") == bodies(3)
 
 
 def test_a_copy_goes_to_no_queue_that_a_cc_header_names(rabbitmq, watch):

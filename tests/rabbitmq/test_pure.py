@@ -120,18 +120,29 @@ def test_the_age_is_never_overstated_and_misses_by_two_samples_at_most(traffic, 
         del waiting[:leaving]
         counts = {"publish": 0 if dead_lettered_into else published, "deliver_get": delivered}
         said = queue(messages_ready=len(waiting), consumers=1, message_stats=counts)
-        by = age.look(said, step * 5, is_dlq=False, dead_lettered_into=dead_lettered_into)
+        by, after = age.look(said, step * 5, is_dlq=False, dead_lettered_into=dead_lettered_into)
         assert waiting[0] <= by <= waiting[0] + 10 if waiting else by is None
+        assert after is None or after <= waiting[0]
+
+
+def test_a_busy_queue_that_is_never_empty_has_an_upper_bound_unless_it_redelivers():
+    def busy(step, redelivered=0):
+        counts = {"publish": step * 100, "deliver_get": step * 100 - 7, "redeliver": redelivered}
+        return queue(messages_ready=7, consumers=1, message_stats=counts)
+
+    age, looks = Age(), [busy(1), busy(2), busy(3), busy(4, redelivered=1)]
+    found = [age.look(said, 100 + 5 * n, is_dlq=False, dead_lettered_into=False)[1] for n, said in enumerate(looks)]
+    assert found == [None, 95, 100, None]
 
 
 def test_a_queue_whose_traffic_is_not_counted_has_no_age():
     delaying = queue(messages_ready=5, consumers=0, arguments={"x-message-ttl": 1000})
     age = Age()
-    assert [age.look(delaying, now, is_dlq=False, dead_lettered_into=True) for now in (0, 100)] == [None, None]
+    assert [age.look(delaying, now, is_dlq=False, dead_lettered_into=True) for now in (0, 100)] == [(None, None)] * 2
 
 
 def test_a_timestamp_gives_the_age_unless_the_queue_was_empty_since():
     stamped, age = queue(messages_ready=1, consumers=0, head_message_timestamp=1_700_000_000), Age()
     looks = [(stamped, 1_700_000_600), (queue(messages_ready=0), 1_700_000_605), (stamped, 1_700_000_610)]
-    found = [age.look(said, now, is_dlq=False, dead_lettered_into=False) for said, now in looks]
+    found = [age.look(said, now, is_dlq=False, dead_lettered_into=False)[0] for said, now in looks]
     assert found == [1_700_000_001, None, 1_700_000_605]

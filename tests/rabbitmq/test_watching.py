@@ -65,7 +65,8 @@ def test_work_that_is_fed_by_delays_and_retries_is_no_dlq(rabbitmq):
     into("orders.dlq", "orders", message_ttl=5000)
     into("quotes", "stale", message_ttl=5000)
     into("bids", "bids-expired", message_ttl=5000)
-    for name in "sms", "stale", "bids-expired":
+    into("celery_delayed_0", "error-reports", message_ttl=1000)
+    for name in "sms", "stale", "bids-expired", "error-reports":
         rabbitmq.queue(name)
     found = infos(rabbitmq)
     assert links(found) == {"orders": "orders.dlq", "bids": "bids-expired"}
@@ -103,7 +104,7 @@ def test_a_user_who_may_do_nothing_sees_consumers_and_arrivals(rabbitmq):
             return {name: (it.depth, it.in_flight, it.consumers, it.arrived) for name, it in read(collector).items()}
 
         until(lambda: numbers() == {"jobs": (2, 1, 1, 3)})
-        [(_, traits)] = until(lambda: collector.peek(read(collector)["jobs"].queue).consumers)
+        [(_, traits)] = until(lambda: collector.peek(read(collector)["jobs"].queue)).consumers
         assert "prefetch 1" in traits
         assert dict(collector.facts().details)["Streams"].startswith("1 not shown")
 

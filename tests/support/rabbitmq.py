@@ -4,9 +4,11 @@ import fcntl
 import json
 import os
 import shutil
+import subprocess
 import uuid
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -17,8 +19,10 @@ from tests.support.rabbitmq_brokers import PASSWORD, USER, CeleryOnRabbitMq, Lim
 CONFIG = """[
   {rabbit, [{tcp_listeners, [{"%(host)s", %(amqp)d}]}, {default_user, <<"%(user)s">>},
             {default_pass, <<"%(password)s">>}, {collect_statistics_interval, %(tick)d},
-            {quorum_tick_interval, %(tick)d}, {disk_free_limit, 1000000}]},
-  {rabbitmq_management, [{tcp_config, [{ip, "%(host)s"}, {port, %(http)d}]}, {management_db_cache_multiplier, 0}]}
+            {quorum_tick_interval, %(tick)d}, {disk_free_limit, 1000000},
+            {ssl_listeners, [{"%(host)s", %(amqps)d}]}, {ssl_options, [%(tls)s]}]},
+  {rabbitmq_management, [{tcp_config, [{ip, "%(host)s"}, {port, %(http)d}]}, {management_db_cache_multiplier, 0},
+                         {ssl_config, [{ip, "%(host)s"}, {port, %(https)d}, %(tls)s]}]}
 ]."""
 
 # The management plugin gathers them every 5 s, and no setting goes below 1 s. So its gatherers get a shorter interval.
@@ -28,14 +32,24 @@ HURRY = """[sys:replace_state(rabbit_mgmt_metrics_collector:name(Table), fun(Sta
                          consumer_created]]."""
 
 
+class Server(NamedTuple):
+    amqp: int
+    http: int
+    amqps: int
+    https: int
+    certificate: str
+
+
 @contextmanager
 def rabbitmq_server(folder, statistics_ms=50):
-    """Gives its AMQP port and its management port."""
     programs = Path(os.environ.get("RABBITMQ_BIN", "/usr/lib/rabbitmq/bin"))
     path = f"{programs}{os.pathsep}{os.environ['PATH']}"
-    amqp, http, epmd, distribution = (servers.free_port() for _ in range(4))
-    settings = {"host": servers.HOST, "amqp": amqp, "http": http, "user": USER, "password": PASSWORD}
-    settings["tick"] = statistics_ms
+    epmd, distribution, *ports = (servers.free_port() for _ in range(6))
+    made = Server(*ports, str(folder / "cert.pem"))
+    certify = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem -addext"
+    subprocess.run([*certify.split(), f"subjectAltName=IP:{servers.HOST}"], cwd=folder, check=True, capture_output=True)
+    settings = {**made._asdict(), "host": servers.HOST, "user": USER, "password": PASSWORD, "tick": statistics_ms}
+    settings["tls"] = f'{{certfile, "{made.certificate}"}}, {{keyfile, "{folder}/key.pem"}}, {{verify, verify_none}}'
     (folder / "advanced.config").write_text(CONFIG % settings)
     (folder / "plugins").write_text("[rabbitmq_management].")
     environment = {
@@ -60,10 +74,12 @@ def rabbitmq_server(folder, statistics_ms=50):
     command = [programs / "rabbitmq-server", "-eval", " ".join((HURRY % settings).split())]
     with (
         servers.process(mapper, folder / "epmd.log", environment, epmd),
-        servers.process(command, folder / "rabbitmq.log", environment, amqp) as server,
+        servers.process(command, folder / "rabbitmq.log", environment, made.amqps) as server,
     ):
-        yield amqp, http
-        server.kill()  # An orderly stop takes seconds, to save what nobody will read.
+        try:
+            yield made
+        finally:
+            server.kill()  # An orderly stop takes seconds, to save what nobody will read.
 
 
 @pytest.fixture(scope="session")
@@ -81,13 +97,13 @@ def rabbitmq_ports(tmp_path_factory):
                 owned.callback(ports.unlink)
                 owned.callback(fcntl.flock, using, fcntl.LOCK_EX)
             fcntl.flock(starting, fcntl.LOCK_UN)
-            yield json.loads(ports.read_text())
+            yield Server(*json.loads(ports.read_text()))
 
 
 def _on_its_own_vhost(kind):
     @pytest.fixture
     def fixture(rabbitmq_ports):
-        with closing(kind(*rabbitmq_ports, vhost=f"test/{uuid.uuid4().hex}")) as broker:
+        with closing(kind(rabbitmq_ports.amqp, rabbitmq_ports.http, vhost=f"test/{uuid.uuid4().hex}")) as broker:
             yield broker
 
     return fixture
