@@ -10,7 +10,18 @@ from django.core.management import ManagementUtility, get_commands, load_command
 
 from dashboard.command import USAGE_ERROR, fail
 
-FIRST = ("serve", "demo", "status", "dlq", "source", "user", "token")  # The help lists any others after these.
+FIRST = (
+    "serve",
+    "demo",
+    "status",
+    "dlq",
+    "source",
+    "user",
+    "token",
+    "backup",
+    "worker",
+    "beat",
+)  # The help lists any others after these.
 
 
 def main() -> None:

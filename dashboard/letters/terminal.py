@@ -37,7 +37,10 @@ def preview(operation: Operation, dlq: Status) -> str:
 
 def agrees(question: str) -> bool:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    answer = sys.stdin.readline()
+    if not (sys.stdin.isatty() and answer):  # No terminal has echoed a new line.
+        print(file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")
 
 
 def follow(operation: Operation) -> Operation:

@@ -19,7 +19,9 @@ def sources_named(name: str) -> list[Source]:
     wanted = " ".join(name.split()).casefold()
     if not (found := [source for source in status.all_sources() if wanted in ("", source.name.casefold())]):
         raise NoSuchQueue(
-            "No source has that name." if wanted else "No source is saved. Add one with `queuewatch source add`."
+            "No source has that name. `queuewatch source list` shows them."
+            if wanted
+            else "No source is saved. Add one with `queuewatch source add`."
         )
     return found
 

@@ -79,7 +79,7 @@ def test_a_user_added_from_the_terminal_can_log_in(product):
         (["status"], {}, "No source"),
         (["status", "localhost"], {}, "starts with"),
         (["source", "add", "a", "redis://127.0.0.1:1", "--set", "interval=soon"], {}, "interval"),
-        (["source", "remove", "a"], {}, "No source"),
+        (["source", "remove", "\udcff"], {}, "No source"),
         (["status"], {"QUEUEWATCH_EMAIL_URL": "mail.example.com"}, "QUEUEWATCH_EMAIL_URL"),
         (["status"], {"QUEUEWATCH_DATA_DIR": "/dev/null/data"}, "/dev/null"),
     ],
@@ -109,7 +109,7 @@ def test_wrong_usage_is_one_line_with_no_secret_and_exits_2(product, arguments, 
 def test_the_help_has_our_commands_alone_and_fits_a_screen(product):
     lines = product.run("--help").stdout.splitlines()
     listed = {line.split()[0] for line in lines[2:]}
-    assert listed >= {"serve", "demo", "status", "dlq", "source", "user", "token"}
+    assert listed >= {"serve", "demo", "status", "dlq", "source", "user", "token", "worker", "beat"}
     assert not listed & {"migrate", "runserver", "shell"}
     assert (len(lines) <= 24, max(map(len, lines)) <= 80, product.data.exists()) == (True, True, False)
 

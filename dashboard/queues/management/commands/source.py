@@ -7,7 +7,7 @@ from dashboard import command, storage
 from dashboard.accounts.audit import COMMAND_LINE
 from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
-from dashboard.queues import removal, sampling, sources, status
+from dashboard.queues import lookup, removal, sampling, sources, status
 from dashboard.queues.models import Source
 
 
@@ -38,7 +38,7 @@ class Command(command.Command):
         storage.prepare()
         try:
             self.stdout.write(getattr(self, f"_{action}")(options))
-        except sources.SourceError as error:
+        except (sources.SourceError, lookup.NoSuchQueue) as error:
             raise CommandError(error) from None
 
     def _add(self, options: dict[str, Any]) -> str:
@@ -77,9 +77,9 @@ class Command(command.Command):
 
 
 def _named(name: str) -> Source:
-    if not (source := Source.objects.filter(name__iexact=" ".join(name.split())).first()):
-        raise CommandError("No source has that name. `queuewatch source list` shows them.")
-    return source
+    if not name.strip():
+        raise CommandError("The source's name is empty.")
+    return lookup.sources_named(name)[0]
 
 
 def _option(text: str) -> tuple[str, str]:
