@@ -15,10 +15,9 @@ from django.http import StreamingHttpResponse
 
 from collectors.formats import describe
 from collectors.formats.secrets import mask
-from collectors.names import printable
 from dashboard import display
 from dashboard.accounts.audit import audit
-from dashboard.letters import operations
+from dashboard.letters import operations, origins
 from dashboard.letters.models import Letter
 from dashboard.queues.status import Status
 
@@ -29,7 +28,18 @@ CELL_LENGTH = 32_000  # Spreadsheets take no more.
 
 Row = tuple[dict[str, Any], list[Any]]  # A letter as JSON, and some more of its columns.
 
-_COLUMNS = ("id", "state", "origin", "cause__task", "payload__error", "cause_id", "died_at", "sent_at", "size")
+_COLUMNS = (
+    "id",
+    "dlq_id",
+    "state",
+    "origin",
+    "cause__task",
+    "payload__error",
+    "cause_id",
+    "died_at",
+    "sent_at",
+    "size",
+)
 
 
 def listed(ids: Sequence[int]) -> list[dict[str, Any]]:
@@ -41,13 +51,13 @@ def listed(ids: Sequence[int]) -> list[dict[str, Any]]:
 def _rows(ids: Sequence[int], *more: str) -> dict[int, Row]:
     """By id, with secrets masked. Making models of them would take four times as long."""
     found = Letter.objects.filter(pk__in=ids).order_by("id").values_list(*_COLUMNS, *more)
-    masked, named = cache(mask), cache(printable)
+    masked, namers = cache(mask), cache(origins.namer)
     return {
         letter_id: (
             {
                 "id": letter_id,
                 "state": state,
-                "origin": named(bytes(origin)) if origin else None,
+                "origin": namers(dlq_id)(origin) or None,
                 "task": task or None,
                 "error": masked(error) or None,
                 "cause_id": cause_id,
@@ -57,7 +67,7 @@ def _rows(ids: Sequence[int], *more: str) -> dict[int, Row]:
             },
             rest,
         )
-        for letter_id, state, origin, task, error, cause_id, died_at, sent_at, size, *rest in found
+        for letter_id, dlq_id, state, origin, task, error, cause_id, died_at, sent_at, size, *rest in found
     }
 
 

@@ -107,15 +107,16 @@ def points(queue: Status, window: Window) -> list[tuple[int, Values]]:
     return [point for point in timed if point[1] != _UNKNOWN]
 
 
-def _stored(queue_ids: Sequence[int], window: Window) -> list[tuple[int, ...]]:
+def _stored(queue_ids: Sequence[int], window: Window) -> Sequence[Sequence[int]]:
     """The points in the window, and the last one before it, whose ending values it opens with."""
     marks = ", ".join(["%s"] * len(queue_ids))
-    return sql.select(
+    return sql.select_integers(
         f"""SELECT p.queue_id, p.at, {", ".join(f"p.{name}" for name in (*METRICS, *_LASTS))}
         FROM queues_queue q CROSS JOIN queues_point p
         WHERE q.id IN ({marks}) AND p.queue_id = q.id AND p.step = %s AND p.at >= COALESCE(
             (SELECT MAX(at) FROM queues_point WHERE queue_id = q.id AND step = %s AND at <= %s), 0)
         ORDER BY q.id, p.at""",
+        ("queue_id", "at", *METRICS, *_LASTS),
         [*queue_ids, window.step, window.step, window.start],
     )
 
