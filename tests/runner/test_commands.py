@@ -7,19 +7,19 @@ from dashboard.demo.servers import free_port
 from tests.support.waiting import until
 
 
-def test_serve_keeps_its_data_private_and_adds_a_url_once(product, lists):
-    product.environment |= {"DJANGO_SETTINGS_MODULE": "their.settings", "DATABASE_URL": "postgres://theirs"}
-    product.serve(lists.url, lists.url.removesuffix("/0"))
-    product.create_admin()
-    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in product.data.iterdir()}
-    assert (stat.S_IMODE(product.data.stat().st_mode), set(modes.values())) == (0o700, {0o600})
+def test_serve_keeps_its_data_private_and_adds_a_url_once(embedded, lists):
+    embedded.environment |= {"DJANGO_SETTINGS_MODULE": "their.settings", "DATABASE_URL": "postgres://theirs"}
+    embedded.serve(lists.url, lists.url.removesuffix("/0"))
+    embedded.create_admin()
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in embedded.data.iterdir()}
+    assert (stat.S_IMODE(embedded.data.stat().st_mode), set(modes.values())) == (0o700, {0o600})
     assert {"secret_key", "queuewatch.sqlite3"} <= modes.keys()
-    product.stop()
-    assert product.process.returncode == 0
-    product.serve(lists.url)
-    assert product.output.count("/setup/") == 1
-    assert "<h1>Sources</h1>" in product.get("/sources/")
-    assert product.run("source", "list").stdout.count("\n") == 1
+    embedded.stop()
+    assert embedded.process.returncode == 0
+    embedded.serve(lists.url)
+    assert embedded.output.count("/setup/") == 1
+    assert "<h1>Sources</h1>" in embedded.get("/sources/")
+    assert embedded.run("source", "list").stdout.count("\n") == 1
 
 
 def test_status_with_urls_stores_nothing(product, celery, lists, sqs):
