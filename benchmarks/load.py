@@ -1,12 +1,15 @@
 """One embedded process with everything at once, for minutes or for a soak, and with 15 months of history."""
 
 import asyncio
+import json
 import os
 import random
+import re
 import statistics
 import threading
 import time
 from contextlib import contextmanager
+from html import unescape
 from itertools import count, cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -229,8 +232,8 @@ def history(size):
         page = f"/queues/{product.queue_id(f'work{size // 2}')}/"
 
         def check(html):
-            assert html.count('class="line"') >= 3
-            assert len(html) > 20_000
+            _, _, depths = json.loads(unescape(re.search(r'data-hover="([^"]+)"', html)[1]))
+            assert sum(int((depth or "0").replace(",", "")) >= 5000 for depth in depths) >= len(depths) * 0.9
 
         times = take_turns(*((lambda name=name: product.get(f"{page}?range={name}"), check) for name in RANGES))
     seconds, slowest = max(zip(times, RANGES, strict=True))
