@@ -28,9 +28,9 @@ def evaluate(lease: Lease, source: Source) -> None:
     queues, rules = status.of_source(source), [rule for rule in Rule.objects.all() if rule.covers_source(source)]
     known = {flow.pk: flow for flow in Flow.objects.filter(queue__source=source)}
     disturbed = flows.disturbed(source, queues)
-    suspects = _suspects(rules, queues)
-    followed = {queue for queue in queues.values() if queue.info.is_dlq}
-    followed.update(*(suspects[rule] for rule in rules if rule.metric == Metric.NO_ARRIVALS))
+    dlqs, others = ([queue for queue in queues.values() if queue.info.is_dlq is wanted] for wanted in (True, False))
+    suspects = _suspects(rules, dlqs, others)
+    followed = set(dlqs).union(*(suspects[rule] for rule in rules if rule.metric == Metric.NO_ARRIVALS))
     moved = flows.advance(source, known, followed, queues.keys() - disturbed.keys())
     changes = list(_changes(source, suspects, queues, known, disturbed))
     first_time = source.discovered and not source.error and not source.evaluated
@@ -52,9 +52,8 @@ def evaluate(lease: Lease, source: Source) -> None:
         publish("alerts")
 
 
-def _suspects(rules: list[Rule], queues: dict[int, Status]) -> dict[Rule, list[Status]]:
+def _suspects(rules: list[Rule], dlqs: list[Status], others: list[Status]) -> dict[Rule, list[Status]]:
     """For each rule, the queues that it covers and that may be above its threshold."""
-    dlqs, others = ([queue for queue in queues.values() if queue.info.is_dlq is wanted] for wanted in (True, False))
     ranked: dict[str, list[tuple[float, Status]]] = {}
     for metric in {rule.metric for rule in rules} & conditions.CEILINGS.keys():
         ceiling, lowest = conditions.CEILINGS[metric], min(rule.above for rule in rules if rule.metric == metric)

@@ -46,10 +46,8 @@ def compose(lease: Lease, now: float) -> float:
     untold = list(
         Alert.objects.filter(untold=True, source__removed=False).select_related("rule", "source").order_by("id")
     )
-    silences, flows = (
-        list(Silence.objects.filter(until__gt=now)),
-        Flow.objects.in_bulk([each.queue_id or 0 for each in untold]),
-    )
+    silences = list(Silence.objects.filter(until__gt=now))
+    flows = Flow.objects.in_bulk([each.queue_id or 0 for each in untold])
     heard = [alert for alert in untold if not any(silence.mutes(alert) for silence in silences)]
     audiences = {rule: recipients_of(rule) for rule in {alert.rule for alert in heard}}
     first = [alert for alert in heard if alert.told_at is None and audiences[alert.rule]]
@@ -59,11 +57,7 @@ def compose(lease: Lease, now: float) -> float:
     times = [*(alert.fired_at or 0 for alert in first), *(alert.resolved_at or 0 for alert in ended)]
     if times and now < (ready_at := min(times) + GATHER_SECONDS) <= now + 2 * GATHER_SECONDS:  # Clocks can step back.
         return ready_at
-    unanswered = [(now - (each.told_at or 0), each) for each in told if not each.acknowledged_by and each not in more]
-    any_due = any(waited >= REMINDER_SECONDS for waited, _ in unanswered)
-    reminded = [
-        alert for waited, alert in unanswered if any_due and waited >= REMINDER_SECONDS - REMINDER_SLACK_SECONDS
-    ]
+    reminded = _overdue(set(told).difference(more), now)
     deaths = {alert.pk: flow.deaths for alert in (*first, *more, *reminded) if (flow := flows.get(alert.queue_id or 0))}
     news = {
         alert.pk: deaths.get(alert.pk, 0) - alert.told_deaths
@@ -112,6 +106,15 @@ def recipients_of(rule: Rule) -> list[Recipient]:
         *map(Recipient, rule.recipients or recipients.default()),
         *(Recipient(each.name, each.pk) for each in channels),
     ]
+
+
+def _overdue(told: set[Alert], now: float) -> list[Alert]:
+    """Those that nobody has acknowledged in time."""
+    waits = {alert: now - (alert.told_at or 0) for alert in told if not alert.acknowledged_by}
+    if max(waits.values(), default=0) < REMINDER_SECONDS:
+        return []
+    nearly_due = (alert for alert, waited in waits.items() if waited >= REMINDER_SECONDS - REMINDER_SLACK_SECONDS)
+    return sorted(nearly_due, key=lambda alert: alert.pk)
 
 
 def _has_more(alert: Alert, flow: Flow | None, now: float) -> bool:
