@@ -20,7 +20,9 @@ def describe(body: bytes) -> Description:
     value = _parsed(celery.unwrapped(content))
     if celery.is_envelope(value):
         return celery.describe(value)
-    return sidekiq.describe(content, value) if sidekiq.is_job(value) else plain.describe(body, content, value)
+    if sidekiq.is_job(value) and "jid" in value:
+        return sidekiq.describe(content, value)
+    return plain.describe(body, content, value)
 
 
 def with_content(body: bytes, content: bytes) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any, TypeGuard
 import orjson
 
 from collectors.formats import packing
-from collectors.formats.description import LINE_LENGTH, Description, error_line, line, moment
+from collectors.formats.description import LINE_LENGTH, Description, error_line, line
 
 _ACTIVE_JOB = ("ActiveJob::QueueAdapters::SidekiqAdapter::JobWrapper", "Sidekiq::ActiveJob::Wrapper")
 _MAILERS = ("ActionMailer::MailDeliveryJob", "ActionMailer::DeliveryJob")
@@ -53,7 +53,7 @@ def describe(content: bytes, job: dict[str, Any]) -> Description:
         line(job.get("display_class") or task),
         line(summary),
         error_line(job.get("error_class"), job.get("error_message")),
-        moment(job.get("retried_at") or job.get("failed_at")),  # `failed_at` is the first failure.
+        None,  # Its own times are of failures. Only the dead set knows when it died.
         content,
         line(job.get("jid")).encode() or content,
         "Sidekiq job",

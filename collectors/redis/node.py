@@ -129,7 +129,7 @@ def checked(reply: Any) -> Any:
     return reply
 
 
-def refusal(error: Exception) -> str:
+def refusal(error: ResponseError) -> str:
     return f"Redis refused: {error}"
 
 

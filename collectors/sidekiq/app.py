@@ -17,7 +17,8 @@ from collectors.sidekiq.tally import Tally
 
 AT_CAP = (
     "The dead set is at its cap of {cap:,}, so each new death deletes the oldest job. Redrive or purge some, or raise"
-    " the cap, and this source's “sidekiq_dead_max_jobs” option with it:\nconfig[:dead_max_jobs] = {more:_}"
+    " the cap, and this source's “sidekiq_dead_max_jobs” option with it:"
+    "\nconfig[:dead_max_jobs] = {more:_}  # Before Sidekiq 6.5, config.options[:dead_max_jobs]"
 )
 
 
@@ -129,7 +130,7 @@ class App:
     def _dead_reading(self, link: Link, info: QueueInfo) -> Reading:
         dead = self._dead
         if dead.error:
-            return Reading(info, error=refusal(dead.error))
+            return Reading(info, error=dead.error)
         # At its cap the set's size stays flat, so deaths are counted by their times.
         if self._deaths is None:
             self._deaths, self._last_death = 0, dead.highest or 0

@@ -1,5 +1,7 @@
 """Finds the Sidekiq applications in a Redis database, and reads them."""
 
+import random
+import re
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -27,6 +29,9 @@ UNKNOWNS = {
 }
 QUEUES_EXAMINED = 50  # For a sign that a set named "queues" is Sidekiq's.
 REFUSED_SECONDS = 3600  # Before looking again at keys that are closed to us, as each refusal goes in Redis's ACL log.
+IDLE_PREFIXES_EXAMINED = 20  # In one sample. An application may keep a set named so for each of its users.
+
+_INBOX = re.compile(rb":\d+:[0-9a-f]{12}-signals\Z")
 
 
 class Apps:
@@ -47,12 +52,10 @@ class Apps:
     def others(self, lists: Iterable[bytes]) -> list[bytes]:
         """Those lists that are neither a Sidekiq queue nor a process's inbox."""
         own = {keys.of_queue(prefix, name) for prefix, app in self._apps.items() for name in app.names}
-        inboxes = b"-signals" if self._apps else ()
-        return [key for key in lists if key not in own and not key.endswith(inboxes)]
+        return [key for key in lists if key not in own and not (self._apps and _INBOX.search(key))]
 
     def read(self) -> list[Reading]:
-        indexes = (key for key in self._discovery.with_role("index") if key.endswith(b":" + keys.QUEUES))
-        for prefix in {b"", *(key.removesuffix(keys.QUEUES) for key in indexes)} - self._apps.keys():
+        for prefix in self._candidates() - self._apps.keys():
             if time.monotonic() >= self._refused_until.get(prefix, 0) and self._is_sidekiq(prefix):
                 self._apps[prefix] = App(prefix, self._options, [])
         return [reading for app in self._apps.values() for reading in app.read(self._link)]
@@ -74,6 +77,13 @@ class Apps:
 
     def memory(self) -> dict[str, Any]:
         return {prefix.decode("latin-1"): app.memory() for prefix, app in self._apps.items()}
+
+    def _candidates(self) -> set[bytes]:
+        prefixes = {key.removesuffix(keys.QUEUES) for key in self._discovery.with_role("index")} - self._apps.keys()
+        if len(prefixes) > IDLE_PREFIXES_EXAMINED:
+            busy = prefixes.intersection(key.partition(keys.LISTS)[0] for key in self._discovery.with_role("list"))
+            prefixes = busy.union(random.sample(list(prefixes), IDLE_PREFIXES_EXAMINED))
+        return {b"", *prefixes}
 
     def _is_sidekiq(self, prefix: bytes) -> bool:
         """Resque and RQ use some of the same key names, so it takes a job or a heartbeat to show."""

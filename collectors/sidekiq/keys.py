@@ -3,12 +3,13 @@
 from collectors.contract import QueueInfo
 
 KIND = "sidekiq"
+LISTS = b"queue:"
 QUEUES, PROCESSES = SETS = (b"queues", b"processes")
 SCHEDULE, RETRY, DEAD = SORTED_SETS = (b"schedule", b"retry", b"dead")
 
 
 def of_queue(prefix: bytes, name: bytes) -> bytes:
-    return prefix + b"queue:" + name
+    return prefix + LISTS + name
 
 
 def prefix_of(queue: QueueInfo) -> bytes:

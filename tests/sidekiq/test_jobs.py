@@ -33,11 +33,8 @@ def test_a_redrive_changes_two_fields_in_the_jobs_own_unit(sidekiq, watch, raw, 
     sidekiq.bury([raw])
     watched = watch(sidekiq)
     [letter] = watched.letters(dead := watched.index("dead"))
-    assert (letter.cause.task, letter.payload.error, int(letter.died_at)) == (
-        "Charge",
-        "Net::Timeout: no answer",
-        1769e6,
-    )
+    assert (letter.cause.task, letter.payload.error) == ("Charge", "Net::Timeout: no answer")
+    assert letter.died_at == sidekiq.client.zscore("dead", raw)
     assert tally(watched.carry_out(watched.preview(dead, "redrive"))) == ("done", {"done": 1})
     [sent] = sidekiq.client.lrange("queue:jobs", 0, -1)
     before, now = (json.loads(each)["enqueued_at"] for each in (raw, sent))

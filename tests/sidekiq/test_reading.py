@@ -140,3 +140,42 @@ def test_counts_by_queue_follow_a_changing_set(sidekiq, monkeypatch, seed):
                 if counter.exact:
                     break
             assert counter.counts == truth
+
+
+def test_a_long_run_of_one_score_that_keeps_changing_holds_up_no_other_count(sidekiq, monkeypatch):
+    monkeypatch.setattr(tally, "JOBS_PER_SAMPLE", 1000)
+    sidekiq.client.zadd("schedule", {compact(sidekiq.job("bulk")): 1 for _ in range(5000)})
+    sidekiq.client.zadd("schedule", {compact(sidekiq.job("later")): 2 + number for number in range(500)})
+    counter = tally.Tally(b"schedule")
+    with closing(Link(locate(sidekiq.url))) as link:
+        for _ in range(8):
+            sidekiq.client.zadd("schedule", {compact(sidekiq.job("bulk")): 1})
+            counter.update(link)
+    assert (counter.counts[b"later"], counter.counts[b"bulk"]) == (500, pytest.approx(5004, abs=4))
+
+
+@pytest.mark.parametrize("score", [lambda number: number, lambda number: 1], ids=["spread", "one score"])
+def test_a_job_that_takes_anothers_place_is_noticed(sidekiq, score):
+    jobs = {compact(sidekiq.job("a")): score(number) for number in range(3000)}
+    sidekiq.client.zadd("schedule", jobs)
+    counter = tally.Tally(b"schedule")
+    with closing(Link(locate(sidekiq.url))) as link:
+        counter.update(link)
+        sidekiq.client.zrem("schedule", cancelled := list(jobs)[1500])
+        sidekiq.client.zadd("schedule", {compact(sidekiq.job("b")): jobs[cancelled]})
+        for _ in range(4):
+            counter.update(link)
+    assert (counter.counts, counter.exact) == ({b"a": 2999, b"b": 1}, True)
+
+
+def test_other_keys_of_like_names_are_left_as_they_are(sidekiq):
+    sidekiq.put("jobs", b"1")
+    for key in ("trade-signals", "web-1:412:0f3a9c0f3a9c-signals"):
+        sidekiq.client.lpush(key, "x")
+    for number in range(500):
+        sidekiq.client.sadd(f"user:{number}:queues", "playlist")
+    with closing(open_collector(sidekiq.url)) as collector:
+        assert read(collector).keys() == {"jobs", "dead", "trade-signals"}
+        before = sidekiq.client.info("stats")["total_commands_processed"]
+        collector.read()
+        assert sidekiq.client.info("stats")["total_commands_processed"] - before < 200
