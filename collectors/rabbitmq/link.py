@@ -59,6 +59,7 @@ class Link:
         self.deliveries: list[Delivery] = []
         self._returned: set[bytes] = set()  # The queues that turned out not to exist.
         self._answers = 0  # To basic.get.
+        self._consumers = 0
         self._published = 0
         self._unconfirmed: set[int] = set()
         self._nacked: set[int] = set()
@@ -101,7 +102,8 @@ class Link:
         wanted = len(self.deliveries) + count
         with self._translating():
             self._channel.basic_qos(0, count, False)
-            consumer = self._channel.basic_consume(queue)
+            self._consumers += 1  # A quorum queue puts messages back in the order of their consumers' tags.
+            consumer = self._channel.basic_consume(queue, f"queuewatch-{self._consumers:09}")
             with suppress(TimeoutError):
                 while len(self.deliveries) < wanted:
                     self._connection.blocking_read(patience)

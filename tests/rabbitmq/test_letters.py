@@ -202,6 +202,14 @@ def test_a_scan_leaves_an_auto_delete_dlq_standing(rabbitmq, watch):
     assert rabbitmq.take(DLQ) == bodies(3)
 
 
+def test_a_scan_in_many_fetches_keeps_a_quorum_queues_order(rabbitmq_quorum, watch, monkeypatch):
+    monkeypatch.setattr(receiving, "QUORUM_FETCH", 40)
+    rabbitmq_quorum.kill("jobs", *bodies(1000))
+    watched = watch(rabbitmq_quorum)
+    assert len(watched.letters(watched.index(DLQ))) == 1000
+    assert rabbitmq_quorum.take(DLQ) == bodies(1000)
+
+
 def test_a_delivery_limit_added_since_the_last_sample_stops_a_scan(rabbitmq, watch):
     rabbitmq.queue(DLQ, queue_type="quorum")
     rabbitmq.policy(DLQ, **({"max_length": 100} if rabbitmq.is_version_3 else {"delivery_limit": -1}))

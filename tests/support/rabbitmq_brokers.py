@@ -1,6 +1,7 @@
 """RabbitMQ's queues, driven as their own users would, each instance on a vhost of its own."""
 
 import json
+import re
 import threading
 from collections import Counter
 from urllib.parse import quote
@@ -53,7 +54,11 @@ class RabbitMq(Broker):
     def policy(self, pattern, **definition):
         definition = {key.replace("_", "-"): value for key, value in definition.items()}
         self.api("PUT", f"policies/{self.vhost}/only", {"pattern": pattern, "definition": definition})
-        until(lambda: definition in [each.get("effective_policy_definition") for each in self._listed()])
+
+        def in_effect():
+            return [each.get("effective_policy_definition") for each in self._listed() if re.search(pattern, each["name"])]
+
+        until(lambda: all(each == definition for each in in_effect()))
 
     def user(self, name, tags="management", configure="", write="", read=""):
         """Gives the source's URL as that user."""
