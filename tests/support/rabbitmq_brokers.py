@@ -56,7 +56,9 @@ class RabbitMq(Broker):
         self.api("PUT", f"policies/{self.vhost}/only", {"pattern": pattern, "definition": definition})
 
         def in_effect():
-            return [each.get("effective_policy_definition") for each in self._listed() if re.search(pattern, each["name"])]
+            return [
+                each.get("effective_policy_definition") for each in self._listed() if re.search(pattern, each["name"])
+            ]
 
         until(lambda: all(each == definition for each in in_effect()))
 
