@@ -44,7 +44,7 @@ def test_every_message_is_accounted_for(product, request, seed):
         time.sleep(dice.random() * 0.02)
         product.kill()
         interrupted.append(state()[0] == "running")
-        product.sql("UPDATE jobs_job SET leased_until = 0 WHERE leased_until")  # As if the leases had been waited out.
+        product.sql("UPDATE jobs_job SET leased_until = 0 WHERE leased_until > 0")  # As if they had been waited out.
         product.serve()
         until(lambda: state()[0] != "running", 90)
         assert state()[0] == "done"
