@@ -8,7 +8,7 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 
-from benchmarks import alerts, interfaces, letters, load, pages, reading  # noqa: E402
+from benchmarks import alerts, interfaces, letters, load, pages, rabbitmq, reading  # noqa: E402
 from collectors.units import parse_duration  # noqa: E402
 
 # Each benchmark, and the size at which its target is set.
@@ -17,12 +17,14 @@ BENCHMARKS = {
     "sidekiq": (reading.sidekiq, 1000),
     "streams": (reading.streams, 1000),
     "sqs": (reading.sqs, 1000),
+    "rabbitmq": (rabbitmq.reading, 1000),
     "overview": (pages.overview, 1000),
     "rules": (alerts.rules, 10_000),
     "pixels": (pages.pixels, 10),
     **{f"{kind}-dlq": (partial(letters.in_redis, kind), 100_000) for kind in ("list", "stream", "celery", "sidekiq")},
     "sqs-dlq": (letters.in_sqs, 10_000),
     "fifo-dlq": (partial(letters.in_sqs, suffix=".fifo"), 10_000),
+    "rabbitmq-dlq": (rabbitmq.dead_letters, 10_000),
     "deep-dlq": (letters.deep_selection, 1_000_000),
     "lists": (interfaces.lists, 1000),
     "many-queues": (interfaces.many_queues, 10_000),
