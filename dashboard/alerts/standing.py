@@ -19,8 +19,9 @@ ERROR = State(2, "Error", "bad")
 PENDING = State(3, "Pending", "warn")
 STALE = State(4, "Stale", "warn")
 UNSERVED = State(5, "No consumer", "warn")
-OK = State(6, "OK", "good")
-NO_RULE = State(6, "No rule", "plain")
+DLQ_FIRING = State(6, "DLQ firing", "warn")
+OK = State(7, "OK", "good")
+NO_RULE = State(7, "No rule", "plain")
 
 # The number on a page that an alert on each metric colours.
 SHOWN_ON = {
@@ -103,4 +104,6 @@ class Standing:
             return CRITICAL if queue.id in self._critical else FIRING
         if queue.error or states:
             return ERROR if queue.error else PENDING
-        return STALE if queue.stale else UNSERVED if queue.unserved else None
+        if queue.stale or queue.unserved:
+            return STALE if queue.stale else UNSERVED
+        return DLQ_FIRING if queue.dlq and Alert.State.FIRING in self.alerts(queue).values() else None

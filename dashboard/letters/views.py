@@ -1,10 +1,12 @@
 """The DLQ page."""
 
+import re
 from typing import Any
 
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from collectors.contract import Access
@@ -20,6 +22,7 @@ from dashboard.live.parts import Part, render_page, shows, viewers_zone
 from dashboard.paging import Page, whole_number
 from dashboard.queues import findings, sampling, status
 from dashboard.queues.models import Queue
+from dashboard.queues.status import Status
 from dashboard.queues.totals import TOTALS
 
 RECENT_OPERATIONS = 10
@@ -55,13 +58,18 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
     shown = Letter.objects.filter(id__in=found.newest(page.start, page.end)).order_by("-id").values(*_ROW)
     groups, others = found.causes(ALL_CAUSES if "causes" in query else CAUSES_SHOWN), syntax.without(text, "cause")
     origin_name = origins.namer(queue_id)
+    whole, is_narrowed = found, others != " ".join(text.split())
+    if is_narrowed:  # A chosen cause keeps its share and its time scale among the others.
+        among = {group.id: group for group in grouping.find(index, others).causes(ALL_CAUSES)}
+        if all(group.id in among for group in groups):
+            whole, groups = grouping.find(index, others), [among[group.id] for group in groups]
     return context | {
-        "found": found,
+        "whole": whole,
         "page": page,
         "letters": [{**letter, "origin": origin_name(letter["origin"])} for letter in shown],
         "causes": [(group, f"{others} cause:{group.id}".strip(), _bars(group)) for group in groups],
         "more_causes": found.cause_count - len(groups),
-        "all_causes_query": others if others != " ".join(text.split()) else None,
+        "all_causes_query": others if is_narrowed else None,
     }
 
 
@@ -80,11 +88,19 @@ def letters(request: HttpRequest, queue_id: int) -> HttpResponse:
     queue = status.of_queue(queue_id)
     if not queue.info.is_dlq and not Letter.objects.filter(dlq_id=queue_id).exists():
         if queue.dlq:
-            return redirect("letters", queue.dlq.id)
+            return redirect(reverse("letters", args=[queue.dlq.id], query=_own_share(queue, queue.dlq)))
         raise Http404
     context = {"queue": queue, **letter_views.opened(queue, whole_number(request.GET.get("open")), reveal=False)}
     only_letter = request.headers.get("HX-Target", "").endswith("#letter")
     return render_page(request, "letters/letter.html" if only_letter else "letters/letters.html", context)
+
+
+def _own_share(queue: Status, dlq: Status) -> dict[str, str]:
+    """The search that finds the letters which a work queue's figure counts."""
+    if not queue.has_own_share or queue.dead == dlq.dead:
+        return {}
+    name = re.sub('["“”]', "?", queue.info.namespace + queue.info.name)  # A search cannot quote a quote.
+    return {"q": f'origin:"{name}"' if re.search(r"\s", name) else f"origin:{name}"}
 
 
 @needs(Role.OPERATOR)

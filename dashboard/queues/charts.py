@@ -4,13 +4,14 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, tzinfo
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from collectors.units import format_duration
 from dashboard import display
 from dashboard.queues.history import DAY, HOUR, Window
 
 MAX_COLUMNS = 500  # About one for every two pixels. More steps than this share columns, which show their peak.
+LEAST_BAND = 0.4  # Percent of the width. Even the briefest event is wide enough to see.
 _SECOND_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY)
 
 Series = Sequence[int | None]
@@ -21,8 +22,23 @@ class Mark(NamedTuple):
     label: str
 
 
+class Event(NamedTuple):
+    kind: str  # "fired" or "operation".
+    label: str
+    start: float
+    end: float | None  # None while it lasts.
+    url: str
+
+
+class Band(NamedTuple):
+    event: Event
+    left: str
+    width: str
+
+
 class Chart(NamedTuple):
     title: str
+    window: Window  # With one step for each column.
     columns: int
     line: str
     area: str
@@ -30,8 +46,8 @@ class Chart(NamedTuple):
     y_ticks: list[Mark]
     x_ticks: list[Mark]
     thresholds: list[Mark]
-    firings: list[tuple[str, str, str]]  # Each rule's name, and the left edge and width of its band.
-    hover: str  # JSON: the first column's time, the seconds in each, and their values as text.
+    bands: list[Band]
+    hover: str  # JSON: the first column's time, the seconds in each, their values as text, and the events.
 
 
 def paths(values: Series, top: float) -> tuple[str, str]:
@@ -63,18 +79,17 @@ def chart(
     values: Series,
     window: Window,
     thresholds: Sequence[tuple[str, float]],
-    firings: Sequence[tuple[str, Any, float | None]],
+    events: Sequence[Event],
     zone: tzinfo,
     *,
     seconds: bool,
 ) -> Chart:
-    group = next(
-        size for size in range(1, len(values) + 1) if len(values) <= MAX_COLUMNS * size and not len(values) % size
-    )
+    group = math.ceil(len(values) / MAX_COLUMNS)
     columns = [
         max((value for value in values[start : start + group] if value is not None), default=None)
         for start in range(0, len(values), group)
     ]
+    window = Window(window.start, window.step * group, len(columns))
     text: Callable[[float], str] = format_duration if seconds else display.count
     highest = max([1, *filter(None, columns), *(level for _, level in thresholds)])
     step = _nice_step(highest / 3, seconds=seconds)
@@ -85,22 +100,31 @@ def chart(
 
     return Chart(
         title,
+        window,
         len(columns),
         *paths(columns, top),
         _gaps(columns),
         [Mark(height(tick), text(tick) if seconds else _short(tick)) for tick in range(0, top + 1, step)],
         _time_ticks(window, zone),
         [Mark(height(level), f"{name}: above {text(level)}") for name, level in thresholds],
-        [_band(*firing, window) for firing in firings],
-        json.dumps([window.start, window.step * group, [None if value is None else text(value) for value in columns]]),
+        [_band(event, window) for event in events],
+        json.dumps(
+            [
+                window.start,
+                window.step,
+                [None if value is None else text(value) for value in columns],
+                [(event.kind, event.label, event.start, event.end or window.end) for event in events],
+            ]
+        ),
     )
 
 
-def _band(name: str, start: float, end: float | None, window: Window) -> tuple[str, str, str]:
+def _band(event: Event, window: Window) -> Band:
     left, right = (
-        100 * (max(at, window.start) - window.start) / (window.end - window.start) for at in (start, end or window.end)
+        100 * (min(max(at, window.start), window.end) - window.start) / (window.end - window.start)
+        for at in (event.start, event.end or window.end)
     )
-    return name, f"{min(left, 99.7):.2f}%", f"{max(right - left, 0.3):.2f}%"
+    return Band(event, f"{min(left, 100 - LEAST_BAND):.2f}%", f"{max(right - left, LEAST_BAND):.2f}%")
 
 
 def _gaps(columns: Series) -> list[tuple[int, int]]:
@@ -130,12 +154,23 @@ def _time_ticks(window: Window, zone: tzinfo) -> list[Mark]:
     """At round times on the viewer's own clock."""
     span = window.end - window.start
     first = datetime.fromtimestamp(window.start, zone).replace(hour=0, minute=0, second=0)
-    if span > 60 * DAY:
+    if span > 150 * DAY:
+        months = 3 if span > 270 * DAY else 2
         days = (first + timedelta(days=day) for day in range(span // DAY + 2))
-        ticks, pattern = [day for day in days if day.day == 1 and day.month % 3 == 1], "%b %Y"
+        ticks, pattern = [day for day in days if day.day == 1 and day.month % months == 1], "%b %Y"
     else:
         step = next((step for step in _SECOND_STEPS if step >= span / 5), math.ceil(span / 5 / DAY) * DAY)
-        ticks = [first + timedelta(seconds=offset) for offset in range(0, span + DAY + step, step)]
-        pattern = "%b %-d" if step >= DAY else "%H:%M"
+        # From an hour early and to an hour late, in case the clocks change that day.
+        before = int(window.start - first.timestamp())
+        offsets = range((before - HOUR) // step * step, before + span + HOUR + step, step)
+        ticks = [first + timedelta(seconds=offset) for offset in offsets]
+        pattern = "%b %-d" if step >= DAY else "%H:%M" if step >= 60 else "%H:%M:%S"
     shares = ((tick, (tick.timestamp() - window.start) * 100 / span) for tick in ticks)
-    return [Mark(f"{share:.2f}%", tick.strftime(pattern)) for tick, share in shares if 2 <= share <= 97]
+    return [
+        Mark(
+            f"{share:.2f}%",
+            tick.strftime("%b %-d" if pattern == "%H:%M" and not (tick.hour or tick.minute) else pattern),
+        )
+        for tick, share in shares
+        if 2 <= share <= 97
+    ]

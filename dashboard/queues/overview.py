@@ -1,18 +1,22 @@
 """The table of all queues: filtered, sorted and cut to a page."""
 
 import time
+from functools import lru_cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.http import QueryDict
+from django.template.loader import render_to_string
 
-from dashboard.alerts.standing import Standing, State
+from dashboard import display
+from dashboard.alerts.standing import UNSERVED, Standing
 from dashboard.live.parts import Part
-from dashboard.paging import Page
+from dashboard.paging import PAGE_SIZE, Page
 from dashboard.queues import charts, history, listing, status
 from dashboard.queues.status import Status
 
 SPARKLINE_SECONDS = 600
+ROWS_REMEMBERED = 20 * PAGE_SIZE  # Enough for twenty different views.
 
 _COLUMNS = {
     "state": "State",
@@ -22,14 +26,6 @@ _COLUMNS = {
     "in_flight": "In flight",
     "dead": "Dead",
 }
-
-
-class Line(NamedTuple):
-    queue: Status
-    state: State
-    alerts: dict[str, str]  # The worst alert state on each metric.
-    thresholds: dict[str, str]
-    sparkline: tuple[str, str]
 
 
 def _context(query: QueryDict) -> dict[str, Any]:
@@ -44,10 +40,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
     shown = queues[page.start : page.end]
     sparklines = _sparklines(shown)
     return {
-        "lines": [
-            Line(queue, standing.state(queue), standing.alerts(queue), standing.lowest(queue), sparklines[queue.id])
-            for queue in shown
-        ],
+        "lines": [_line(queue, standing, len(sources) > 1) | sparklines[queue.id] for queue in shown],
         "page": page,
         "columns": [
             {
@@ -58,14 +51,43 @@ def _context(query: QueryDict) -> dict[str, Any]:
             }
             for name, label in _COLUMNS.items()
         ],
-        "sparkline_width": SPARKLINE_SECONDS // min(history.TIERS),
+        "sparkline_width": str(SPARKLINE_SECONDS // min(history.TIERS)),
         "has_queues": bool(everything),
         "searching": any(not source.discovered and not source.error for source in sources),
-        "several_sources": len(sources) > 1,
     }
 
 
-def _sparklines(queues: list[Status]) -> dict[int, tuple[str, str]]:
+def _line(queue: Status, standing: Standing, several_sources: bool) -> dict[str, str]:
+    state, info = standing.state(queue), queue.info
+    cells = _cells(
+        id=str(queue.id),
+        title=queue.title,
+        is_dlq=info.is_dlq,
+        kind=f"{info.kind}{' DLQ' * info.is_dlq}{f' · {queue.source.name}' * several_sources}",
+        word=state.word,
+        tone=state.tone,
+        unserved=queue.unserved and state is not UNSERVED,
+        retrying=queue.reading.retrying,
+        error="" if queue.source.error else queue.error,
+        depth=queue.depth_text,
+        age=queue.age_text,
+        in_flight=queue.in_flight_text,
+        dead=display.count(queue.dead),
+        has_letters=bool(queue.dead),
+        shared=queue.dead_is_shared,
+        drain=queue.drain_text,
+        **{f"{number}_alert": alert for number, alert in standing.alerts(queue).items()},
+        **{f"{number}_above": above for number, above in standing.lowest(queue).items()},
+    )
+    return {"id": str(queue.id), "look": state.tone + " stale" * queue.stale, "cells": cells}
+
+
+@lru_cache(ROWS_REMEMBERED)  # Templates are most of what this page costs, and most rows read as they did a moment ago.
+def _cells(**texts: object) -> str:
+    return render_to_string("queues/cells.html", dict.fromkeys((f"{name}_alert" for name in _COLUMNS), "") | texts)
+
+
+def _sparklines(queues: list[Status]) -> dict[int, dict[str, str]]:
     window = history.Window.ending(time.time(), SPARKLINE_SECONDS)
     drawn = {}
     for _, grouped in groupby(sorted(queues, key=_source_id), _source_id):
@@ -73,7 +95,8 @@ def _sparklines(queues: list[Status]) -> dict[int, tuple[str, str]]:
         series = history.series(group[0].source, [queue.id for queue in group], window)
         for queue in group:
             metric = history.METRICS.index("dead" if queue.info.is_dlq else "depth")
-            drawn[queue.id] = charts.sparkline([values[metric] for values in series[queue.id]])
+            line, area = charts.sparkline([values[metric] for values in series[queue.id]])
+            drawn[queue.id] = {"line": line, "area": area}
     return drawn
 
 

@@ -1,11 +1,12 @@
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
+from django.urls import reverse
 
 from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
 from dashboard.alerts.standing import Standing
 from dashboard.live.parts import render_page, shows
-from dashboard.queues import status
+from dashboard.queues import jumping, status
 from dashboard.queues.detail import DETAIL
 from dashboard.queues.models import Source
 from dashboard.queues.overview import OVERVIEW
@@ -17,7 +18,18 @@ from dashboard.queues.totals import TOTALS
 def overview(request: HttpRequest) -> HttpResponse:
     if not Source.objects.exists():
         return redirect("sources")
+    if "jump" in request.GET:
+        return _jump(request, request.GET["jump"])
     return render_page(request, "queues/overview.html")
+
+
+def _jump(request: HttpRequest, text: str) -> HttpResponse:
+    """Offers queues while someone types, and goes to the likeliest when they submit."""
+    found, total = jumping.candidates(text, standing := Standing())
+    if "HX-Request" not in request.headers:
+        return redirect(jumping.page_of(found[0]) if found else reverse("overview", query={"q": text}))
+    offers = [(queue, standing.state(queue), jumping.page_of(queue)) for queue in found]
+    return render(request, "queues/offers.html", {"text": text, "offers": offers, "more": total - len(found)})
 
 
 @needs(Role.VIEWER)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.demo.servers import HOST
-from tests.support.browser import chromium, watch_for_breaches
+from tests.support.browser import chromium, log_in, watch_for_breaches
 
 expect.set_options(timeout=20_000)
 
@@ -29,3 +29,14 @@ def page(browser):
     yield opened
     context.close()
     assert problems == []
+
+
+@pytest.fixture
+def site(page, product, lists):
+    lists.put("delta", b"x")
+    lists.put("beta", b"x", b"x")
+    lists.kill("jobs", *(b'{"n": %d, "failed_at": "2027-01-01T00:00:00Z"}' % number for number in range(6)))
+    product.serve(lists.url)
+    product.create_admin()
+    log_in(page, product)
+    return product

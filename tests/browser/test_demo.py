@@ -66,11 +66,12 @@ def test_the_incident_is_handled_from_its_mail(page, tmp_path):
         assert "× GatewayTimeout" in mail[0]  # noqa: RUF001
         page.goto(mail[1])
         expect(page.locator(".causes td.number")).to_have_text(["8,600", "1,100", "300"])
+        expect(cause("GatewayTimeout")).to_be_in_viewport(ratio=1)
         page.get_by_label("Search letters").fill("customer_id=4711")
         page.keyboard.press("Enter")
         expect(page.locator("[name=letter]")).to_have_count(50)
 
-        page.goto(mail[1])
+        page.goto(mail[1])  # From here, a trial at 50 a second is three clicks. The fourth only shortens the wait.
         cause("GatewayTimeout").get_by_role("button", name="Redrive").click()
         page.get_by_label("Letters a second").fill("50")
         page.get_by_label("Watch it for").fill("8s")

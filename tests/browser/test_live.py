@@ -1,18 +1,8 @@
-import pytest
+import signal
+
 from playwright.sync_api import expect
 
-from tests.support.browser import log_in
-
-
-@pytest.fixture
-def site(page, product, lists):
-    lists.put("delta", b"x")
-    lists.put("beta", b"x", b"x")
-    lists.kill("jobs", *(b'{"n": %d, "failed_at": "2027-01-01T00:00:00Z"}' % number for number in range(6)))
-    product.serve(lists.url)
-    product.create_admin()
-    log_in(page, product)
-    return product
+from tests.support.waiting import until
 
 
 def test_typing_filters_and_updates_disturb_neither_it_nor_the_row_under_the_pointer(page, site, lists):
@@ -51,6 +41,22 @@ def test_ticks_outlast_updates_and_a_purge_of_them_can_be_undone(page, site, lis
     expect(page.locator("td.payload .badge")).to_have_text(["Held", "Held"])
 
 
+def test_a_new_cause_above_the_letters_moves_neither_the_one_under_the_pointer_nor_the_focus(page, site, lists):
+    page.goto(f"{site.url}/queues/{site.queue_id('jobs:dlq')}/letters/")
+    letter = page.get_by_role("link", name='"n": 3')
+    page.get_by_label("Search letters").press("ArrowDown")
+    letter.hover()
+    top = letter.bounding_box()["y"]
+    lists.kill("jobs", b'{"error": "Another"}')
+    expect(page.locator(".causes td.name")).to_have_count(2)
+    assert abs(letter.bounding_box()["y"] - top) < 1
+    expect(page.get_by_role("link", name='"n": 5')).to_be_focused()
+    expect(page.locator(".held")).to_be_visible()
+    page.mouse.move(0, 0)
+    page.keyboard.press("/")
+    expect(page.locator("[name=letter]")).to_have_count(7)
+
+
 def test_progress_is_live_and_a_redrive_can_be_stopped(page, site, lists):
     page.goto(f"{site.url}/queues/{site.queue_id('jobs:dlq')}/letters/")
     page.get_by_role("button", name="Redrive all 6").click()
@@ -65,8 +71,16 @@ def test_progress_is_live_and_a_redrive_can_be_stopped(page, site, lists):
 
 
 def test_a_lost_connection_is_obvious_and_the_page_catches_up(page, site, lists):
+    page.clock.install()
     page.goto(f"{site.url}/queues/{site.queue_id('delta')}/")
     expect(page.locator(".live")).to_be_visible()
+    site.process.send_signal(signal.SIGSTOP)  # Its socket stays open, and silent.
+    try:
+        until(lambda: page.clock.fast_forward(5000) or page.locator(".offline").is_visible(), 30)
+        expect(page).to_have_title("Offline · delta · Queuewatch")
+    finally:
+        site.process.send_signal(signal.SIGCONT)
+    expect(page.locator(".offline")).to_be_hidden()
     site.stop()
     expect(page.locator(".offline")).to_be_visible()
     lists.put("delta", b"x", b"x")

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from collectors.contract import QueueInfo, Reading
 from dashboard.queues import charts, history, rows
-from dashboard.queues.detail import RANGES
 from dashboard.queues.history import DAY, Window
 from dashboard.queues.models import Gap, Point, Source
+from dashboard.queues.periods import RANGES
 from dashboard.queues.rows import Row
 
 START = int(time.time()) // DAY * DAY - 2 * DAY

@@ -1,5 +1,6 @@
 import json
 import re
+from html import unescape
 
 import pytest
 from django.utils.html import strip_tags
@@ -9,8 +10,8 @@ from dashboard.demo.servers import free_port
 from dashboard.jobs.models import Kind
 from dashboard.letters import operations
 from dashboard.letters.models import Item, Payload
-from dashboard.queues.detail import RANGES
 from dashboard.queues.models import Source
+from dashboard.queues.periods import RANGES
 from tests.support.brokers import Sidekiq
 from tests.support.watching import run_job
 
@@ -79,6 +80,24 @@ def test_each_range_draws_the_threshold(lists, watch, admin, chosen):
     assert f"Depth over the last {chosen}" in html
 
 
+def test_jumping_prefers_the_name_as_typed_to_a_worse_queue(lists, watch, admin):
+    for name in ("Pay", *(f"prepay-{number}" for number in range(12)), "payments"):
+        lists.put(name, *[b"x"] * (500 if "-" in name else 1))
+    queues = watch(lists).sample()
+    offered = admin.get("/", {"jump": " PAY "}, headers={"HX-Request": "true"}).text
+    assert re.findall("<b>(.*?)</b>", offered)[:3] == ["Pay", "payments", "prepay-0"]
+    assert "And 4 more" in offered
+    assert admin.get("/", {"jump": "paym"}).url == f"/queues/{queues['payments'].id}/"
+    assert "No queue matches" in admin.get("/", {"jump": "zzz"}, follow=True).text
+
+
+def test_a_chosen_cause_keeps_its_share(lists, watch, admin):
+    lists.kill("jobs", *[b'{"error": "Common"}'] * 3, b'{"error": "Rare"}')
+    page = f"/queues/{watch(lists).index('jobs:dlq').id}/letters/"
+    html = admin.get(page + unescape(re.search(r'href="([^"]+)">Rare', admin.get(page).text)[1])).text
+    assert (re.findall(r"</svg>(\d+)%", html), html.count('name="letter"')) == (["25"], 1)
+
+
 def test_with_no_source_the_first_page_asks_for_one_and_tests_it(admin, restricted):
     assert "Connect a broker" in admin.get("/", follow=True).text
     assert "refused" in admin.post("/sources/", {"url": f"redis://127.0.0.1:{free_port()}"}).text
@@ -120,8 +139,16 @@ def test_a_work_queue_shows_its_retries_and_its_own_share_of_a_dlq(redis_url, wa
 
     assert (dead_cell("mail"), dead_cell("calm")) == (("firing", "2"), ("", "0"))
     html = admin.get(f"/queues/{queues['mail'].id}/").text
-    assert ("1 retrying" in html, "of 3 in dead" in html, "All dead letters in dead" in html) == (True, True, True)
+    assert ("1 retrying" in html, "of 3 in its DLQ" in html, "all 3 queues that share" in html) == (True, True, True)
     assert "1 retrying" in admin.get("/").text
+    assert re.findall(r'"state"><span[^>]+>([^<]+)', admin.get("/").text) == [
+        "Firing",
+        "No consumer",
+        *["DLQ firing"] * 2,
+    ]
+    own = admin.get(f"/queues/{queues['mail'].id}/letters/", follow=True)
+    assert own.redirect_chain == [(f"/queues/{dlq.id}/letters/?q=origin%3Amail", 302)]
+    assert own.text.count('name="letter"') == 2
 
     # The broker's shares leave out held letters, so only the whole figure is then true.
     watched.resume(operations.undo("tester", watched.carry_out(watched.preview(dlq, "purge"), limit=1)))

@@ -1,43 +1,16 @@
-// The page's socket: whether it is up, and keeping its updates from disturbing the viewer.
+// Applies the socket's updates without disturbing the viewer.
 
-document.cookie = `queuewatch_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+// While a table is in use its rows keep their places, and only their contents change.
+const IN_USE = "[data-steady]:is(:hover, :has(:checked, :focus-visible))";
+const waiting = new Map(); // By id, each part's latest update that is not yet shown in full.
+let source, isPressed, tablesInUse;
 
-const ACCESS_CHANGED = 4401;
-const GRACE_MS = 1000; // Leaving a page closes its socket too, which is no cause for alarm.
-let alarm, leaving;
+const ids = (elements) => [...elements].map((element) => element.id).join();
+const announce = (what) => document.dispatchEvent(new Event(`queuewatch:${what}`));
 
-function showConnection(up) {
-  document.body.classList.toggle("connected", up);
-  document.body.classList.toggle("disconnected", !up);
-}
-
-document.addEventListener("htmx:after:ws:connection", () => {
-  clearTimeout(alarm);
-  alarm = null;
-  showConnection(true);
-});
-
-document.addEventListener("htmx:ws:close", ({ detail }) => {
-  // The wait lets this page's own logout or change of password finish. A reload could post a form again.
-  if (detail.code === ACCESS_CHANGED) leaving ??= setTimeout(() => location.replace(location.pathname + location.search), GRACE_MS);
-  else if (detail.reason === "closed") alarm ??= setTimeout(() => showConnection(false), GRACE_MS);
-});
-
-const title = document.title;
-
-function showFiring(totals) {
-  if (totals) document.title = (Number(totals.dataset.firing) ? `(${totals.dataset.firing}) ` : "") + title;
-}
-
-showFiring(document.getElementById("totals"));
-
-// While the pointer is over a table, or one of its rows is ticked, the rows keep their places and only their
-// contents change. The update as it was sent is applied when that ends.
-let deferred = null;
-
-function keepSteady(shown, incoming) {
+function keepOrder(shown, incoming) {
+  if (!incoming || ids(incoming.children) === ids(shown.children)) return false;
   const rows = new Map([...incoming.children].map((row) => [row.id, row]));
-  if ([...rows.keys()].join() === [...shown.children].map((row) => row.id).join()) return false;
   incoming.replaceChildren(...[...shown.children].map((row) => rows.get(row.id) ?? left(row)));
   return true;
 }
@@ -48,30 +21,54 @@ function left(row) {
   return copy;
 }
 
-function swap(text) {
-  const source = document.getElementById("live");
+// A notice that comes or goes above the pointer would move what is under it. The page scrolls or pads to make up.
+function keepUnderPointer(change) {
+  const { style } = document.querySelector("main");
+  const held = document.querySelector("main :is(tbody tr, .plot, button, .button):hover");
+  const top = held?.getBoundingClientRect().top;
+  const moved = () => (held?.isConnected ? Math.round(held.getBoundingClientRect().top - top) : 0);
+  if (!held) style.marginTop = "";
+  change();
+  if (!moved()) return;
+  document.body.style.minHeight = `${scrollY + innerHeight + moved()}px`;
+  scrollBy(0, moved());
+  if (moved() < 0) style.marginTop = `${(parseFloat(style.marginTop) || 0) - moved()}px`;
+}
+
+function apply() {
+  if (isPressed || !waiting.size || !source.isConnected) return; // Nothing changes during a click or a drag.
   const update = document.createElement("template");
-  update.innerHTML = text;
-  showFiring(update.content.getElementById("totals"));
-  const part = update.content.getElementById("part");
-  if (part) {
-    const sent = part.outerHTML;
-    const shown = document.querySelector("[data-steady]:hover, [data-steady]:has(:checked)");
-    const incoming = shown && update.content.getElementById(shown.id);
-    deferred = incoming && keepSteady(shown, incoming) ? { source, sent } : null;
-  }
+  update.innerHTML = [...waiting.values()].join("");
+  const inUse = [...document.querySelectorAll(IN_USE)];
+  const isHolding = inUse.filter((shown) => keepOrder(shown, update.content.getElementById(shown.id))).length > 0;
+  tablesInUse = ids(inUse);
+  for (const id of waiting.keys()) if (id !== "part" || !isHolding) waiting.delete(id);
   for (const element of update.content.children) element.setAttribute("hx-swap-oob", "outerMorph");
-  htmx.swap({ sourceElement: source, target: source, swap: "none", text: update.innerHTML });
+  keepUnderPointer(() => htmx.swap({ sourceElement: source, target: source, swap: "none", text: update.innerHTML }));
+  document.body.classList.toggle("holding", isHolding);
+  announce("updated");
 }
 
 document.addEventListener("htmx:before:ws:message", (event) => {
   event.preventDefault();
-  swap(event.detail.message.text);
+  if (!source?.isConnected) waiting.clear(); // They were for an earlier filter.
+  source = document.getElementById("live");
+  const update = document.createElement("template");
+  update.innerHTML = event.detail.message.text;
+  for (const part of update.content.children) waiting.set(part.id, part.outerHTML);
+  announce("received");
+  apply();
 });
 
-for (const type of ["pointerover", "change"]) {
-  document.addEventListener(type, () => {
-    if (!deferred?.source.isConnected) return;
-    if (!document.querySelector("[data-steady]:hover, [data-steady]:has(:checked)")) swap(deferred.sent);
+for (const type of ["pointerover", "change", "focusin", "focusout"]) {
+  // Once the focus has arrived where it is going.
+  document.addEventListener(type, () => setTimeout(() => ids(document.querySelectorAll(IN_USE)) !== tablesInUse && apply()));
+}
+
+for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
+  document.addEventListener(type, (event) => {
+    const wasPressed = isPressed;
+    isPressed = event.buttons === 1 && type !== "pointercancel" && !event.target.closest?.("select");
+    if (wasPressed && !isPressed) setTimeout(apply); // After the click.
   });
 }

@@ -1,25 +1,4 @@
-// Small responses to the pointer: chart values, ticking and closing letters, and confirmations.
-
-const clock = new Intl.DateTimeFormat("en", {
-  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
-});
-
-document.addEventListener("pointermove", (event) => {
-  const hovered = event.target.closest?.(".plot");
-  for (const plot of document.querySelectorAll(".plot")) {
-    const output = plot.parentElement.querySelector("output");
-    output.value = "";
-    if (!hovered) continue;
-    const box = hovered.getBoundingClientRect();
-    const [start, step, values] = JSON.parse(plot.dataset.hover);
-    const column = Math.floor(((event.clientX - box.left) / box.width) * values.length);
-    if (!(column in values)) continue;
-    output.value = `${clock.format((start + column * step) * 1000)} · ${values[column] ?? "not known"}`;
-    for (const end of ["x1", "x2"]) {
-      plot.querySelector(".cursor").setAttribute(end, `${((column + 0.5) * 100) / values.length}%`);
-    }
-  }
-});
+// What boxes and buttons do besides submitting: ticking, confirming, copying, and opening and closing a letter.
 
 document.addEventListener("change", ({ target }) => {
   if (!target.matches("[data-tick-all]")) return;
@@ -42,10 +21,39 @@ document.addEventListener("input", ({ target }) => {
   label.textContent = target.value.trim() ? `the first ${target.value.trim()}` : label.dataset.all;
 });
 
+document.addEventListener("click", async ({ target }) => {
+  if (!target.dataset?.copy) return;
+  const original = document.querySelector(target.dataset.copy);
+  getSelection().selectAllChildren(original); // Without HTTPS there is no clipboard, and Ctrl-C has to do the rest.
+  if (!navigator.clipboard) return;
+  await navigator.clipboard.writeText(original.textContent);
+  target.textContent = "Copied";
+});
+
+const letter = () => document.getElementById("letter");
+const openRow = () => document.getElementById(letter()?.dataset.row);
+
+function markOpenRow() {
+  document.querySelector("tr.open")?.classList.remove("open");
+  openRow()?.classList.add("open");
+}
+
+markOpenRow();
+document.addEventListener("queuewatch:updated", markOpenRow);
+
+document.addEventListener("htmx:after:settle", ({ target }) => {
+  if (target !== letter()) return;
+  markOpenRow();
+  target.focus({ preventScroll: true });
+});
+
 document.addEventListener("click", ({ target }) => {
   if (!target.matches?.("[data-close]")) return;
   const address = new URL(location);
   address.searchParams.delete("open");
   history.replaceState(history.state, "", address);
-  Object.assign(target.closest("aside"), { hidden: true, innerHTML: "" });
+  openRow()?.querySelector("a").focus();
+  delete letter().dataset.row;
+  Object.assign(letter(), { hidden: true, innerHTML: "" });
+  markOpenRow();
 });

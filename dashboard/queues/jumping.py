@@ -1,0 +1,27 @@
+"""Ctrl-K: the queues that someone who typed a few letters most likely means."""
+
+from heapq import nsmallest
+
+from django.urls import reverse
+
+from dashboard.alerts.standing import Standing
+from dashboard.queues import listing, status
+from dashboard.queues.status import Status
+
+OFFERED = 10
+
+
+def candidates(text: str, standing: Standing) -> tuple[list[Status], int]:
+    """The likeliest, and how many match. Among equally likely ones, the worst comes first."""
+    found = listing.of(tuple(status.of_sources(status.all_sources()))).select(text, "state", False, standing)
+    typed = " ".join(text.casefold().split())
+
+    def unlikeness(queue: Status) -> tuple[bool, bool, bool]:
+        title = queue.title.casefold()
+        return title != typed, not title.startswith(typed), typed not in title
+
+    return nsmallest(OFFERED, found, key=unlikeness), len(found)
+
+
+def page_of(queue: Status) -> str:
+    return reverse("letters" if queue.info.is_dlq else "queue", args=[queue.id])

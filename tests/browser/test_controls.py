@@ -1,0 +1,82 @@
+"""The keyboard, and the charts."""
+
+import re
+from urllib.parse import parse_qs, urlsplit
+
+from playwright.sync_api import expect
+
+from tests.support.waiting import until
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def zoomed_seconds(page):
+    page.wait_for_url(re.compile("start="))
+    query = parse_qs(urlsplit(page.url).query)
+    return int(query["end"][0]) - int(query["start"][0])
+
+
+def test_a_letter_is_reached_read_and_purged_by_keyboard_and_the_charts_mark_that(page, site, lists):
+    page.goto(f"{site.url}/alerts/")
+    press(page, "Control+k")
+    page.keyboard.type("TA")
+    expect(page.get_by_role("option").locator("b")).to_have_text(["beta", "delta"])
+    press(page, "ArrowDown", "Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("delta")
+    page.wait_for_load_state()
+    press(page, "Meta+k")
+    page.keyboard.type("dlq\n")  # Sooner than any offer can arrive.
+    expect(page.locator("[name=letter]")).to_have_count(6)
+    page.wait_for_load_state()
+
+    press(page, "/", "ArrowDown", "ArrowDown", "Enter")
+    expect(page.locator("#letter")).to_be_focused()
+    expect(page.locator("tr.open")).to_contain_text('"n": 4')
+    press(page, "Escape", "Shift+Tab", "Space", "/", "Tab", "Tab", "Tab", "Tab")
+    expect(page.get_by_role("button", name="Purge ticked")).to_be_focused()
+    press(page, "Enter")
+    page.get_by_role("button", name="Purge 1 letter").press("Enter")
+    expect(page.locator("#operation-state")).to_have_text("Done")
+    assert [entry[6:7] for entry in lists.take("jobs:dlq")] == [b"0", b"1", b"2", b"3", b"5"]
+
+    page.get_by_role("link", name="History").press("Enter")
+    expect(page.locator("rect.operation")).to_have_count(1)
+    expect(page.get_by_role("link", name="Purge of 1 by admin")).to_be_visible()
+
+
+def test_a_chart_is_read_and_zoomed_by_pointer_and_by_keyboard(page, site, lists):
+    page.goto(f"{site.url}/queues/{site.queue_id('beta')}/")
+    plot = page.locator(".plot").first
+    box = plot.bounding_box()
+
+    def point(share):
+        page.mouse.move(box["x"] + box["width"] * share, box["y"] + 50)
+
+    point(0.998)
+    expect(plot.locator("output b")).to_have_text("2")
+    lists.put("beta", b"x")
+    expect(plot.locator("output b")).to_have_text("3")
+    point(0.5)
+    page.mouse.down()
+    point(0.75)
+    page.evaluate("document.addEventListener('queuewatch:received', () => (window.received = true))")
+    lists.put("beta", b"x")
+    until(lambda: page.evaluate("window.received"))
+    expect(page.locator("#depth")).to_have_text("3")
+    page.mouse.up()
+    assert 880 <= zoomed_seconds(page) <= 920
+    page.mouse.move(0, 0)
+    page.get_by_role("link", name="Zoom out").click()
+    page.wait_for_url(re.compile("range=1h"))
+
+    plot.focus()
+    press(page, "End")
+    expect(plot.locator("output b")).to_have_text("4")
+    press(page, *["Shift+ArrowLeft"] * 5, "Enter")
+    assert 310 <= zoomed_seconds(page) <= 320  # The chart may have moved on by a step.
+    expect(plot).to_be_focused()
+    press(page, "-")
+    page.wait_for_url(re.compile("range=15m"))
