@@ -3,11 +3,13 @@
 import os
 import sys
 from difflib import get_close_matches
+from importlib.metadata import version
 
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import ManagementUtility, get_commands, load_command_class
 
+from collectors.formats.secrets import mask
 from dashboard.command import USAGE_ERROR, fail
 
 FIRST = (
@@ -34,11 +36,13 @@ def main() -> None:
         django.setup()
         if name in ("-h", "--help", "help"):
             print(_usage())
+        elif name in ("--version", "version"):
+            print(f"queuewatch {version('queuewatch')}")
         elif name in get_commands():
             ManagementUtility(["queuewatch", name, *arguments]).execute()
         else:
             choices = get_close_matches(name.lower(), _ours(), 1) or _ours()
-            fail(f"There is no command “{name}”. Try: {', '.join(choices)}.", USAGE_ERROR)
+            fail(f"There is no command “{mask(name)}”. Try: {', '.join(choices)}.", USAGE_ERROR)
     except (ImproperlyConfigured, OSError) as error:
         fail(error)
     except KeyboardInterrupt:

@@ -14,7 +14,20 @@ from dashboard.alerts.forms import RuleForm, parse_level
 from dashboard.alerts.recipients import MAX_RECIPIENTS
 from dashboard.api.access import ADMIN, VIEWER, actor
 from dashboard.api.errors import blaming
-from dashboard.api.shapes import ANY_CASE, Id, Input, Items, Paging, PathId, Time, Typed, attributes, cleaned, one_of
+from dashboard.api.shapes import (
+    ANY_CASE,
+    Id,
+    Input,
+    Items,
+    Listed,
+    Paging,
+    PathId,
+    Time,
+    Typed,
+    attributes,
+    cleaned,
+    one_of,
+)
 from dashboard.queues import status
 
 router = Router(tags=["Rules"], auth=ADMIN)
@@ -43,8 +56,8 @@ class Rule(BaseModel):
 class RuleChange(Input):
     id: Id | None = Field(None, description="Ignored, so that an answer can be sent back.")
     name: str | None = None
-    queues: str | None = Field(None, description="Globs on the name, parted by commas. By default, `*`.")
-    sources: str | None = None
+    queues: Listed | None = Field(None, description="Globs on the name, parted by commas. By default, `*`.")
+    sources: Listed | None = None
     kind: Annotated[str | None, ANY_CASE] = None
     sure_queues_only: bool = Field(False, description="Skips lists that nothing shows to be queues.")
     metric: Metric | None = None

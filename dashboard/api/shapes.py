@@ -9,7 +9,16 @@ from django.db.models import QuerySet
 from django.forms import Form
 from django.utils import timezone
 from ninja import Path
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, WithJsonSchema, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 from pydantic_core.core_schema import literal_schema
 
 from collectors.units import parse_count, parse_duration
@@ -55,6 +64,9 @@ PathId = Annotated[int, Path(ge=0, le=MAX_ID)]
 Count = Annotated[int, _typed(parse_count), _NUMBER_OR_TEXT]
 Seconds = Annotated[float, _typed(parse_duration), _NUMBER_OR_TEXT]
 Typed = Annotated[str, BeforeValidator(as_text), _NUMBER_OR_TEXT]  # For a form to read.
+Listed = Annotated[  # Text parted by commas, which may come as a list.
+    str, BeforeValidator(lambda value: ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value))
+]
 Moment = Annotated[
     float, _typed(_moment), WithJsonSchema({"type": "string", "examples": ["2027-01-02T14:30:00Z", "15m"]})
 ]
@@ -83,6 +95,17 @@ class Items(BaseModel, Generic[T]):
 class Paging(Input):
     limit: int = Field(DEFAULT_LIMIT, ge=0, le=MAX_LIMIT)
     offset: int = Field(0, ge=0, le=MAX_ID)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, query: dict[str, Any]) -> dict[str, Any]:
+        """In a query, as in a form, an empty value is one that was not given."""
+        return {name: value for name, value in query.items() if value != ""}
+
+    @field_validator("limit", "offset", mode="before")
+    @classmethod
+    def _counted(cls, value: object) -> int:
+        return parse_count(as_text(value))
 
     def cut(self, found: "Sequence[T] | QuerySet[Any, T]") -> list[T]:
         return list(found[self.offset : self.offset + self.limit])

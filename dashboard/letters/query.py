@@ -59,7 +59,7 @@ def fold(text: str) -> str:
 
 
 def moment(text: str, now: datetime) -> float:
-    """From "15m" (ago), "14:30" (the latest such time), or a date with or without a time. `now` gives the zone."""
+    """From "now", "15m" (ago), "14:30" (the latest such time), or a date, perhaps with a time. `now` gives the zone."""
     try:
         if re.fullmatch(r"\d{1,2}:\d\d(:\d\d)?", text):
             at = datetime.combine(now, time.fromisoformat(text.zfill(5 if text.count(":") == 1 else 8)), now.tzinfo)
@@ -67,8 +67,10 @@ def moment(text: str, now: datetime) -> float:
         if re.match(r"\d{4}-", text):
             at = datetime.fromisoformat(text.upper())
             return at.replace(tzinfo=at.tzinfo or now.tzinfo).timestamp()
-        if not text.isdecimal():
-            return now.timestamp() - parse_duration(text.removesuffix(" ago"))
+        if text == "now":
+            return now.timestamp()
+        if not (span := text.removeprefix("now-").removeprefix("-").removesuffix(" ago")).isdecimal():
+            return now.timestamp() - parse_duration(span)
     except (ValueError, OverflowError):
         pass
     raise QueryError(f"“{text}” is not a time such as 15m (ago), 14:30, 2027-01-02 or 2027-01-02T14:30.")

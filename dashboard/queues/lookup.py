@@ -1,6 +1,7 @@
 """Finds sources and queues by what a person types."""
 
 import os
+import shlex
 
 from collectors.names import printable
 from dashboard.queues import status
@@ -27,17 +28,17 @@ def sources_named(name: str) -> list[Source]:
 
 
 def queue_named(sources: list[Source], text: str) -> Status:
-    """By its name, or else its id, or else its name in another case."""
-    text, queues = printable(os.fsencode(text.strip())), status.of_sources(sources)
-    found = (
-        [queue for queue in queues if text in (queue.title, queue.info.name)]
-        or [queue for queue in queues if text == str(queue.id)]
-        or [queue for queue in queues if text.casefold() in (queue.title.casefold(), queue.info.name.casefold())]
-    )
+    """By its name or id, or else its name in another case or with other spaces around it."""
+    text, queues = printable(os.fsencode(text)), status.of_sources(sources)
+    tidy = text.strip().casefold()
+    # A name that is also another queue's id must never be guessed at: a purge would hit the wrong queue.
+    found = [queue for queue in queues if text in (queue.title, queue.info.name) or tidy == str(queue.id)] or [
+        queue for queue in queues if tidy in (name.strip().casefold() for name in (queue.title, queue.info.name))
+    ]
     if len({(queue.source.pk, queue.info.key) for queue in found}) == 1:  # A stream's groups are all one key.
         return found[0]
     if found:
-        raise NoSuchQueue(f"“{text}” could be any of these. Give its id, or --source: {_listed(found)}")
+        raise NoSuchQueue(f"“{text}” could be any of these. Give another id or name, or --source: {_listed(found)}")
     failing = " ".join(f"{source.name} cannot be read: {source.error}" for source in sources if source.error)
     dlqs = _listed([queue for queue in queues if queue.info.is_dlq])
     raise NoSuchQueue(f"There is no queue “{text}”. {failing or (f'The DLQs are: {dlqs}' if dlqs else '')}".strip())
@@ -51,9 +52,8 @@ def dlq_named(sources: list[Source], text: str) -> Status:
     if not queue.dlq:
         raise NoSuchQueue(f"{queue.title} is not a DLQ, and has none.")
     if len({each.info.key for each in queue.dlq.feeders}) > 1:
-        raise NoSuchQueue(
-            f"{queue.title} shares its DLQ. Name {queue.dlq.title}, with --query origin:{queue.title} for its own."
-        )
+        own = shlex.quote(f'origin:"{queue.info.namespace}{queue.info.name}"')
+        raise NoSuchQueue(f"{queue.title} shares its DLQ. Name {queue.dlq.title}, with --query {own} for its own.")
     return queue.dlq
 
 

@@ -6,27 +6,19 @@ from typing import Annotated, Any
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
-from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from collectors import COLLECTORS
 from dashboard import display
 from dashboard.api.access import ADMIN, VIEWER, actor
-from dashboard.api.shapes import Input, Items, Paging, PathId, Time, as_text, attributes
+from dashboard.api.shapes import Input, Items, Listed, Paging, PathId, Time, attributes
 from dashboard.queues import models, removal, sources, status
 
 router = Router(tags=["Sources"], auth=ADMIN)
 
 _DECLARED = {option.name: option.help for collector in COLLECTORS for option in collector.options}
 Options = Annotated[
-    dict[
-        str,
-        Annotated[
-            str,
-            BeforeValidator(
-                lambda value: ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-            ),
-        ],
-    ],
+    dict[str, Listed],
     WithJsonSchema(
         {
             "type": "object",

@@ -47,6 +47,7 @@ def draft(url: str, name: str = "", options: Mapping[str, str] | None = None) ->
         collector = open_collector(*spec)
     except ValueError as error:
         raise SourceError(str(error), field) from None
+    name = mask(name)  # Everyone sees it, and it may be the URL pasted in the wrong place.
     chosen = {option: value for option, value in spec.options.items() if value}
     return Source(name=name or address[:MAX_NAME], address=address, options=chosen), collector
 

@@ -31,6 +31,7 @@ def test_a_rule_is_read_as_on_its_page_and_can_be_sent_back(api):
     assert [rule[name] for name in (*typed, "queues")] == ["age", 900, 60, 0, ["a@b.co", "c@d.co"], "*"]
     assert api.call("PUT", f"/rules/{rule['id']}", rule) == rule == api.get(f"/rules/{rule['id']}")
     assert api.post("/rules", **BACKLOG | {"above": 0})["above"] == 0
+    assert api.post("/rules", **BACKLOG | {"queues": ["jobs", "mail*"]})["queues"] == "jobs, mail*"
     bad = {"above": -1, "clear_below": 9, "metric": "size", "recipients": ["ops"], "runbook_url": "javascript:x"}
     for field, value in (bad | {"name": "", "for_seconds": "soon", "channels": [1], "above ": 1}).items():
         assert api.refused("POST", "/rules", BACKLOG | {field: value}).keys() == {field}

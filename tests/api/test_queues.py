@@ -112,3 +112,16 @@ def test_a_bad_source_names_its_field(api, shop, lists, body, field):
     assert api.refused("POST", "/sources", {"url": lists.url[:-1] + "1"} | body).keys() == {field}
     [source] = api.items("/sources")
     assert (source["queues"], source["sample_seconds"] > 0, Source.objects.count()) == (3, True, 1)
+
+
+def test_a_query_is_read_as_people_write_it(api, shop):
+    path = f"/queues/{shop.jobs}/history"
+    for start, end in (("", ""), ("-1h", "now"), ("now-1h", "NOW")):
+        assert api.items(path, start=start, end=end)[-1]["depth"] == 3
+    assert len(api.items("/queues", limit="1,000", offset="", is_dlq="")) == 3
+    assert api.items("/alerts", state="") == []
+
+
+def test_a_url_given_as_a_name_keeps_its_password_secret(api):
+    url = "redis://:hunter2@127.0.0.1:1/0"
+    assert "hunter2" not in str([api.post("/sources", url=url, name=url), api.get("/sources"), api.get("/audit")])

@@ -96,6 +96,7 @@ def test_an_error_is_one_clear_line(product, arguments, variables, cause):
     ("arguments", "cause"),
     [
         (["stauts"], "no command “stauts”. Try: status."),
+        (["redis://:hunter2@127.0.0.1"], "Try: serve"),
         (["dlq", "purge"], "QUEUE"),
         (["source", "list", "redis://:hunter2@127.0.0.1"], "`queuewatch source --help`"),
     ],
