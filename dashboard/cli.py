@@ -8,8 +8,10 @@ from importlib.metadata import version
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import ManagementUtility, get_commands, load_command_class
+from django.db import DatabaseError
 
 from collectors.formats.secrets import mask
+from dashboard import storage
 from dashboard.command import USAGE_ERROR, fail
 
 FIRST = (
@@ -38,12 +40,16 @@ def main() -> None:
             print(_usage())
         elif name in ("--version", "version"):
             print(f"queuewatch {version('queuewatch')}")
+        elif name == "runserver":
+            fail("Django's server would sample nothing, and has no sockets. Use `queuewatch serve`.", USAGE_ERROR)
         elif name in get_commands():
+            if name in ("check", "migrate"):  # Django's own, which cannot make the data folder or the secret key.
+                storage.prepare()
             ManagementUtility(["queuewatch", name, *arguments]).execute()
         else:
             choices = get_close_matches(name.lower(), _ours(), 1) or _ours()
             fail(f"There is no command “{mask(name)}”. Try: {', '.join(choices)}.", USAGE_ERROR)
-    except (ImproperlyConfigured, OSError) as error:
+    except (ImproperlyConfigured, DatabaseError, OSError) as error:
         fail(error)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -107,7 +107,10 @@ def list_queues(request: HttpRequest, asked: Query[QueueFilter]) -> Any:
 @router.get("/queues/{queue_id}", response=QueueInFull)
 def get_queue(request: HttpRequest, queue_id: PathId) -> Any:
     queue = status.of_queue(queue_id)
-    return queue.as_json() | {"findings": [each.text for each in findings.of(queue)], "note": queue.info.note}
+    return queue.as_json() | {
+        "findings": [" ".join(each).strip() for each in findings.of(queue)],
+        "note": queue.info.note,
+    }
 
 
 @router.get("/queues/{queue_id}/history", response=History)

@@ -122,6 +122,12 @@ def test_a_query_is_read_as_people_write_it(api, shop):
     assert api.items("/alerts", state="") == []
 
 
+def test_a_finding_comes_with_what_to_paste(api, lists, watch):
+    lists.put("jobs:failed", b"a")
+    [finding] = api.get(f"/queues/{watch(lists).sample()['jobs:failed'].id}")["findings"]
+    assert finding.endswith("option: jobs:failed=jobs")
+
+
 def test_a_url_given_as_a_name_keeps_its_password_secret(api):
     url = "redis://:hunter2@127.0.0.1:1/0"
     assert "hunter2" not in str([api.post("/sources", url=url, name=url), api.get("/sources"), api.get("/audit")])

@@ -97,6 +97,7 @@ def test_an_error_is_one_clear_line(product, arguments, variables, cause):
     [
         (["stauts"], "no command “stauts”. Try: status."),
         (["redis://:hunter2@127.0.0.1"], "Try: serve"),
+        (["runserver"], "`queuewatch serve`"),
         (["dlq", "purge"], "QUEUE"),
         (["source", "list", "redis://:hunter2@127.0.0.1"], "`queuewatch source --help`"),
     ],
@@ -126,6 +127,11 @@ def test_status_can_check_alerts_but_never_passes_with_no_server(product, lists)
     product.stop()
     alone = product.run("status", "--alerts")
     assert (alone.returncode, "No server" in alone.stderr) == (1, True)
+
+
+def test_the_deployment_check_is_clean_before_a_first_start(product):
+    product.environment["QUEUEWATCH_PUBLIC_URL"] = "https://ops.example.com"
+    assert "no issues" in product.run("check", "--deploy").stdout
 
 
 def test_a_port_in_use_is_named(product):
