@@ -74,6 +74,7 @@ def lay_out(
     }
     guessed = {work for key, work in dlqs.items() if work and key not in stream_keys} - taken - families - plain.keys()
     plain.update((work, set()) for work in guessed)
+    plain_keys = set(plain)  # Subtracting a dict's own keys would walk them all, for each queue.
     dlq_of = {work: key for key, work in dlqs.items()}
 
     def info(key: bytes, kind: str, prefix: bytes = b"") -> QueueInfo:
@@ -92,7 +93,7 @@ def lay_out(
 
     return Layout(
         [
-            ListQueue(info(key, "list"), {}, frozenset({key + b":processing", *held} - plain.keys()))
+            ListQueue(info(key, "list"), {}, frozenset({key + b":processing", *held} - plain_keys))
             for key, held in plain.items()
         ]
         + [

@@ -19,6 +19,7 @@ from dashboard.queues.models import Queue
 from dashboard.queues.status import Status
 
 BATCHES_PER_SECOND = 5  # When the rate is limited.
+CATCH_UP_SECONDS = 0.5  # How much of a delay is made up for. More would come as a burst.
 HELD_BATCH_BYTES = 4_000_000
 FRUITLESS_VISITS = 3
 
@@ -132,7 +133,8 @@ class Mover:
             del found[: len(batch)]
             if rate:
                 self._ledger.lease.sleep(max(0, self._next_batch_at - time.monotonic()))
-                self._next_batch_at = time.monotonic() + len(batch) / rate
+                now = time.monotonic()
+                self._next_batch_at = max(self._next_batch_at or now, now - CATCH_UP_SECONDS) + len(batch) / rate
             self._ledger.check()
             self._remove(visit, self._send(visit, batch) if self._redrive else batch)
             self._between_batches()
