@@ -146,7 +146,8 @@ def _post_further(event: str, alerts: list[Alert], news: dict[int, int], now: fl
 
 def _post_batches(batches: dict[Batch, list[Alert]], news: dict[int, int], now: float) -> None:
     for batch, included in batches.items():
-        _post(batch, included, wording.of(batch.event, included, news), now)
+        with_causes = recipients.may_see_causes(batch.recipient.name)
+        _post(batch, included, wording.of(batch.event, included, news, with_causes=with_causes), now)
 
 
 def _post(batch: Batch, alerts: list[Alert], message: wording.Message, now: float) -> None:

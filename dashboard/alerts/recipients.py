@@ -5,6 +5,8 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
+from dashboard.accounts.roles import Role, role_of
+
 MAX_RECIPIENTS = 100
 
 
@@ -28,3 +30,9 @@ def parse(text: str) -> list[str]:
 def default() -> list[str]:
     admins = User.objects.filter(is_superuser=True, is_active=True).exclude(email="")
     return parse(settings.ALERT_TO) or sorted(set(admins.values_list("email", flat=True)))
+
+
+def may_see_causes(address: str) -> bool:
+    """A user's mail follows their role. An address that is no user's has only the word of the admin who gave it."""
+    roles = [role_of(user) or 0 for user in User.objects.filter(email__iexact=address)]
+    return max(roles, default=Role.OPERATOR) >= Role.OPERATOR

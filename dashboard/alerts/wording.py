@@ -29,10 +29,10 @@ class Message(NamedTuple):
     html: str
 
 
-def of(event: str, alerts: Sequence[Alert], news: Mapping[int, int]) -> Message:
+def of(event: str, alerts: Sequence[Alert], news: Mapping[int, int], *, with_causes: bool) -> Message:
     """`news` has the number of new dead letters, for the alerts that are about those."""
     alerts = sorted(alerts, key=lambda alert: alert.rule.severity != Rule.Severity.CRITICAL)
-    entries = [_entry(event, alert, news.get(alert.pk)) for alert in alerts[:ALERTS_DESCRIBED]]
+    entries = [_entry(event, alert, news.get(alert.pk), with_causes) for alert in alerts[:ALERTS_DESCRIBED]]
     is_critical = event != "resolved" and alerts[0].rule.severity == Rule.Severity.CRITICAL
     tag = {"firing": "Firing", "reminder": "Still firing", "resolved": "Resolved"}[event] + ", critical" * is_critical
     if len(alerts) == 1:
@@ -60,7 +60,7 @@ def current_words(alert: Alert, queue: Status | None) -> str:
     return conditions.in_words(queue, alert.rule.metric, value)
 
 
-def _entry(event: str, alert: Alert, died: int | None) -> dict[str, Any]:
+def _entry(event: str, alert: Alert, died: int | None, with_causes: bool) -> dict[str, Any]:
     rule, queue = alert.rule, status.of_queue(alert.queue_id) if alert.queue_id else None
     if event == "resolved":
         words = alert.resolved_with or "no longer watched"
@@ -73,7 +73,7 @@ def _entry(event: str, alert: Alert, died: int | None) -> dict[str, Any]:
         if queue
         else reverse("source", args=[alert.source_id])
     )
-    has_causes = queue and event != "resolved" and rule.metric in OF_DLQS
+    has_causes = with_causes and queue and event != "resolved" and rule.metric in OF_DLQS
     since = min(alert.told_at or alert.since, time.time() - NEW_SECONDS) if rule.metric == Metric.NEW_DEAD else 0
     return {
         "alert": alert,

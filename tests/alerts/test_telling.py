@@ -265,3 +265,16 @@ def test_a_name_that_looks_encoded_stays_text_in_the_subject(lists, tick, mailbo
     lists.put("job=?utf-8?q?a=0D=0Ab?=", 1, 2, 3)
     tick()
     assert "a=0D=0Ab" in mailbox.subjects[0]
+
+
+def test_a_viewers_mail_names_no_cause(lists, watched, tick, mailbox):
+    User.objects.create(username="viewer", email="Viewer@example.com")
+    rule(metric="dead", above=0, recipients=["viewer@example.com", "team@example.com"])
+    lists.kill("jobs", json.dumps({"error": "a bug"}).encode())
+    watched.index("jobs:dlq")
+    tick()
+    told = {
+        mail["To"]: ["a bug" in mail.get_body(kind).get_content() for kind in ("plain", "html")]
+        for mail in mailbox.mails
+    }
+    assert told == {"viewer@example.com": [False, False], "team@example.com": [True, True]}
