@@ -32,10 +32,16 @@ def hold(ledger: Ledger, dlq: DeadLetters, queue: Status) -> None:
                         room -= letter_id not in unsettled
                         unsettled.discard(letter_id or 0)
                         taken.append((message, letter_id))
-                _take(ledger, visit, [message for message, _ in taken], [letter_id for _, letter_id in taken])
+                # Where a release could move messages on, none is kept waiting, as a cancel would release it.
+                size = len(taken) if queue.info.access == Access.HOLD else ledger.batch_size(len(taken))
+                while batch := taken[:size]:
+                    del taken[:size]
+                    ledger.pace(len(batch))
+                    _take(ledger, visit, [message for message, _ in batch], [letter_id for _, letter_id in batch])
                 ledger.check()
                 if not (room or unsettled):
                     break
+                ledger.pace(0)
     if ledger.obstacle:
         raise BrokerError(ledger.obstacle)
     operation.refresh_from_db()
@@ -45,8 +51,6 @@ def hold(ledger: Ledger, dlq: DeadLetters, queue: Status) -> None:
 
 
 def _take(ledger: Ledger, visit: Visit, messages: Sequence[DeadMessage], matches: list[int | None]) -> None:
-    if not messages:
-        return
     added = iter(
         store.add(ledger.lease, [message for message, known in zip(messages, matches, strict=True) if not known])
     )

@@ -17,6 +17,8 @@ from dashboard.queues.models import Source
 
 ITEMS_PER_WRITE = 5000
 CHECK_SECONDS = 0.1  # How often a fast operation looks whether it has been cancelled.
+BATCHES_PER_SECOND = 5  # When the rate is limited.
+CATCH_UP_SECONDS = 0.5  # How much of a delay is made up for. More would come as a burst.
 
 State = Item.State
 Action = Operation.Action
@@ -42,6 +44,7 @@ class Ledger:
         self.obstacle = ""  # Why the last batch that must be tried again failed.
         self.row = Operation.objects.filter(pk=operation.pk)
         self._checked_at = 0.0
+        self._next_batch_at = 0.0
 
     def items(self, *states: State) -> QuerySet[Item]:
         return Item.objects.filter(operation=self.operation, state__in=states).order_by("letter_id")
@@ -55,6 +58,19 @@ class Ledger:
             if (source := Source.everything.only("name", "options").get(queue=self.lease.target)).read_only:
                 raise BrokerError(f"{source.name} has been made read-only.", permanent=True)
             self._checked_at = time.monotonic()
+
+    def batch_size(self, most: int) -> int:
+        rate = self.operation.rate
+        return min(most, max(1, rate // BATCHES_PER_SECOND)) if rate else most
+
+    def pace(self, letters: int) -> None:
+        """Wait until the rate allows another batch, which has so many letters."""
+        while (left := self._next_batch_at - time.monotonic()) > 0:
+            self.lease.sleep(min(left, 1))
+            self.check()
+        if rate := self.operation.rate:
+            now = time.monotonic()
+            self._next_batch_at = max(self._next_batch_at or now, now - CATCH_UP_SECONDS) + letters / rate
 
     def run(self, ids: Sequence[int], act: Callable[[Batch], list[Outcome]], *, sending: bool) -> list[Outcome]:
         """Have the broker act on one batch of letters."""

@@ -1,7 +1,6 @@
 """Carries out a redrive or a purge: finds the selected letters in the DLQ, and moves them batch by batch."""
 
 import sys
-import time
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import accumulate
@@ -18,8 +17,6 @@ from dashboard.letters.models import Item, Letter, Operation, Payload
 from dashboard.queues.models import Queue
 from dashboard.queues.status import Status
 
-BATCHES_PER_SECOND = 5  # When the rate is limited.
-CATCH_UP_SECONDS = 0.5  # How much of a delay is made up for. More would come as a burst.
 HELD_BATCH_BYTES = 4_000_000
 FRUITLESS_VISITS = 3
 
@@ -34,7 +31,6 @@ class Mover:
         self._operation = operation = ledger.operation
         self._redrive = operation.action == Operation.Action.REDRIVE
         self._route = routing.router(operation, queue)
-        self._next_batch_at = 0.0
         self._removing: set[int] = set()
         self._allowance = sys.maxsize
         self._stopped_lanes: set[Hashable] = set()
@@ -124,17 +120,13 @@ class Mover:
             store.move(self._ledger.lease.target, missing, Letter.State.GONE)
 
     def _move_all(self, visit: Visit, found: list[Found]) -> None:
-        rate = self._operation.rate
-        size = min(visit.batch_limit, max(1, rate // BATCHES_PER_SECOND)) if rate else visit.batch_limit
+        size = self._ledger.batch_size(visit.batch_limit)
         sent = [each for each in found if each[0] in self._removing] if self._redrive and self._removing else []
         self._remove(visit, sent)
         found = [each for each in found if each[0] not in self._removing] if sent else found
         while batch := found[: min(size, self._allowance)]:
             del found[: len(batch)]
-            if rate:
-                self._ledger.lease.sleep(max(0, self._next_batch_at - time.monotonic()))
-                now = time.monotonic()
-                self._next_batch_at = max(self._next_batch_at or now, now - CATCH_UP_SECONDS) + len(batch) / rate
+            self._ledger.pace(len(batch))
             self._ledger.check()
             self._remove(visit, self._send(visit, batch) if self._redrive else batch)
             self._between_batches()

@@ -121,7 +121,7 @@ def choose(operation: Operation, choices: Choices) -> None:
     """Settle a preview's options. A limit can only narrow it."""
     if choices.limit is not None and choices.limit < operation.total:
         _narrow(operation, choices.limit)
-    if choices.rate is not None and operation.action in (Action.REDRIVE, Action.PURGE):
+    if choices.rate is not None and operation.action in (Action.REDRIVE, Action.PURGE, Action.HOLD):
         if choices.rate > MAX_RATE:
             raise OperationError(f"The rate is limited to {MAX_RATE:,} a second. Use 0 for no limit.")
         operation.rate = choices.rate

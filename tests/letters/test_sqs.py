@@ -344,3 +344,10 @@ def test_an_envelope_that_would_crash_the_worker_stays(sqs, watch):
     )
     watched = watch(sqs)
     assert tally(watched.carry_out(watched.preview(watched.index(DLQ), "redrive"))) == ("done", {"failed": 1})
+
+
+def test_a_hold_with_a_rate_takes_a_few_at_a_time(sqs, watch):
+    sqs.kill("jobs", *(b"%d" % number for number in range(6)))
+    watched = watch(sqs)
+    hold = watched.carry_out(watched.preview(watched.sample()[DLQ], "hold"), rate=10)
+    assert (tally(hold), hold.rate, hold.batch >= 3) == (("done", {"done": 6}), 10, True)

@@ -27,7 +27,7 @@ _READING = ("list", "causes", "export")
 _OF_OPERATIONS = {"undo": "bring a purge's letters back", "resume": "go on with an operation", "cancel": "stop one"}
 _RATES = {
     "redrive": f"letters a second; 0 is no limit (default: {operations.DEFAULT_RATE})",
-    "purge": "letters a second (default: no limit)",
+    **dict.fromkeys(("hold", "purge"), "letters a second (default: no limit)"),
 }
 _ACTIONS = {
     "list": "show the newest letters",
