@@ -14,12 +14,12 @@ _KINDS = {
     "email": r"[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w",
     "address": r"\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?",
     "time": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:?\d\d)?",
-    # A long word with a digit in it. Short ones, such as sha256 and utf-8, are more often names.
+    # A long word with a digit in it. Short ones, such as sha256, are more often names, and keep their letters.
     "id": r"(?=[A-Za-z0-9_-]{0,100}\d)(?=[A-Za-z0-9_-]{0,100}[A-Za-z])[A-Za-z0-9_-]{8,}(?<!Error)(?<!Exception)",
 }
 _PARTICULAR = re.compile(
     r"(?<![A-Za-z0-9_])(?:" + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()) + ")"
-    r"|(?<![A-Za-z0-9])(?P<n>\d+(?:[.,]\d+)*)"
+    r"|(?P<n>\d+(?:[.,]\d+)*)"
 )
 _DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 

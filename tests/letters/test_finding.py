@@ -257,3 +257,7 @@ def test_a_bad_edit_is_refused(body, content, cause):
 def test_editing_nothing_in_a_stream_entry_changes_nothing(fields):
     body = stream.join([part.encode() for pair in fields for part in pair])
     assert with_content(body, describe(body).content) == body
+
+
+def test_a_title_never_shows_a_digit_that_the_error_did_not_have():
+    assert causes.normalised("S3Error: no IPv6 route for u17") == "S3Error: no IPv<n> route for u<n>"
