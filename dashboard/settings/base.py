@@ -43,6 +43,7 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
         "django.security": {"level": "CRITICAL"},  # Or anyone could fill the log, by sending a wrong Host.
+        "urllib3": {"level": "ERROR"},  # It warns of each retry, and a source's page already says that it is down.
         "apprise": {"level": "CRITICAL"},  # Its warnings can quote a channel's URL.
     },
 }

@@ -46,3 +46,9 @@ def test_any_name_stays_a_label(api, watch, lists):
     found = scrape(api)
     assert found["queue_depth"].keys() == {'a"} 1\\x0ab{', "back\\n", "\\xff", "注文 / x"}
     assert found["source_up"] == {'say "hi" \\': 1}
+
+
+def test_monitors_may_use_any_host_name_and_nobody_else_may(api, caplog):
+    paths = ("/healthz", "/metrics", "/api/v1/queues", "/login/")
+    assert [api.client.get(path, headers={"Host": "web-2:8470"}).status_code for path in paths] == [200, 200, 400, 400]
+    assert caplog.records == []
