@@ -1,17 +1,26 @@
 """Talks to brokers. Imports no Django."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from collectors.contract import Collector
-from collectors.rabbitmq.collector import RabbitMqCollector
-from collectors.redis.collector import RedisCollector
-from collectors.sqs.collector import SqsCollector
 
-COLLECTORS: tuple[type[Collector], ...] = (RedisCollector, SqsCollector, RabbitMqCollector)
+# By name, as their client libraries take longer to import than most commands take to run.
+COLLECTORS = (
+    "collectors.redis.collector:RedisCollector",
+    "collectors.sqs.collector:SqsCollector",
+    "collectors.rabbitmq.collector:RabbitMqCollector",
+)
 
-KINDS = [kind for collector in COLLECTORS for kind in collector.unknowns]
+
+def collector_classes() -> Iterator[type[Collector]]:
+    return map(resolve_name, COLLECTORS)
+
+
+def kinds() -> list[str]:
+    return [kind for cls in collector_classes() for kind in cls.unknowns]
 
 
 class Spec(NamedTuple):
@@ -44,11 +53,11 @@ class Spec(NamedTuple):
 
 
 def collector_class(url: str) -> type[Collector]:
-    for candidate in COLLECTORS:
+    for candidate in collector_classes():
         if url.startswith(tuple(f"{scheme}://" for scheme in candidate.schemes)):
             return candidate
-    schemes = ", ".join(f"{scheme}://" for candidate in COLLECTORS for scheme in candidate.schemes)
-    raise ValueError(f"A source's URL starts with one of {schemes}, as in {COLLECTORS[0].example}.")
+    schemes = ", ".join(f"{scheme}://" for candidate in collector_classes() for scheme in candidate.schemes)
+    raise ValueError(f"A source's URL starts with one of {schemes}, as in {next(collector_classes()).example}.")
 
 
 def open_collector(
@@ -71,4 +80,4 @@ def open_collector(
 
 def why_unknown(kind: str) -> Mapping[str, str]:
     """For each number of this kind of queue that can be unknown, the reason."""
-    return next(cls.unknowns[kind] for cls in COLLECTORS if kind in cls.unknowns)
+    return next(cls.unknowns[kind] for cls in collector_classes() if kind in cls.unknowns)

@@ -3,7 +3,7 @@ from typing import Any, TypeVar
 
 from django import forms
 
-from collectors import KINDS
+from collectors import kinds
 from collectors.units import format_duration, parse_count, parse_duration
 from dashboard.alerts import recipients
 from dashboard.alerts.models import DURATIONS, YES_OR_NO, Channel, Metric, Rule
@@ -40,7 +40,7 @@ class RuleForm(_Form):
     severity = forms.ChoiceField(choices=Rule.Severity.choices, required=False)
     queues = forms.CharField(max_length=500, required=False, help_text="* stands for anything: orders*, billing")
     sources = forms.CharField(max_length=500, required=False)
-    kind = forms.ChoiceField(choices=[("", "Any"), *((kind, kind) for kind in KINDS)], required=False)
+    kind = forms.ChoiceField(choices=[("", "Any"), *((kind, kind) for kind in kinds())], required=False)
     sure_queues_only = forms.BooleanField(
         label="Skip lists that may not be queues",
         required=False,

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from collectors import COLLECTORS
+from collectors import collector_classes
 from dashboard import display
 from dashboard.api.access import ADMIN, VIEWER, actor
 from dashboard.api.shapes import Input, Items, Listed, Paging, PathId, Time, attributes
@@ -16,7 +16,7 @@ from dashboard.queues import models, removal, sources, status
 
 router = Router(tags=["Sources"], auth=ADMIN)
 
-_DECLARED = {option.name: option.help for collector in COLLECTORS for option in collector.options}
+_DECLARED = {option.name: option.help for collector in collector_classes() for option in collector.options}
 Options = Annotated[
     dict[str, Listed],
     WithJsonSchema(
@@ -45,7 +45,7 @@ class Source(BaseModel):
 
 
 class Connection(Input):
-    url: str = Field(max_length=sources.MAX_URL, examples=[COLLECTORS[0].example])
+    url: str = Field(max_length=sources.MAX_URL, examples=[next(collector_classes()).example])
     options: Options = {}
 
 

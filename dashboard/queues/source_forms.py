@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 
-from collectors import COLLECTORS, collector_class
+from collectors import collector_class, collector_classes
 from dashboard.queues.models import Source
 
 
@@ -18,7 +18,7 @@ class UrlInput(forms.TextInput):
 class NewSourceForm(forms.Form):
     url = forms.CharField(
         label="Broker URL",
-        help_text=f"Such as {' or '.join(collector.example for collector in COLLECTORS)}.",
+        help_text=f"Such as {' or '.join(collector.example for collector in collector_classes())}.",
         widget=UrlInput(autofocus=True),
     )
     name = forms.CharField(required=False, help_text="Optional.")

@@ -137,3 +137,10 @@ def test_the_deployment_check_is_clean_before_a_first_start(product):
 def test_a_port_in_use_is_named(product):
     with socket.create_server(("127.0.0.1", product.port)):
         assert f"port {product.port}" in product.run("serve", "--port", str(product.port)).stderr
+
+
+def test_a_command_imports_no_client_library_that_it_does_not_use(product, lists):
+    product.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    for arguments in (["--help"], ["status", lists.url]):
+        imported = product.run(*arguments).stderr.split()
+        assert ("django" in imported, "boto3" in imported) == (True, False)

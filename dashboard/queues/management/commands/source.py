@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from collectors import COLLECTORS
+from collectors import collector_classes
 from dashboard import command, storage
 from dashboard.accounts.audit import COMMAND_LINE
 from dashboard.jobs.lease import Lease
@@ -23,11 +23,11 @@ class Command(command.Command):
         remove = actions.add_parser("remove", help="forget a source, with its history and letters")
         for action in (add, test, edit, remove):
             action.add_argument("name", metavar="NAME")
-        add.add_argument("url", metavar="URL", help=" or ".join(collector.example for collector in COLLECTORS))
+        add.add_argument("url", metavar="URL", help=" or ".join(collector.example for collector in collector_classes()))
         edit.add_argument("--url", default="")
         edit.add_argument("--rename", default="", metavar="NAME")
         known = "; ".join(
-            f"{each.schemes[0]}: {', '.join(option.name for option in each.options)}" for each in COLLECTORS
+            f"{each.schemes[0]}: {', '.join(option.name for option in each.options)}" for each in collector_classes()
         )
         for action in (add, edit):
             action.add_argument(
