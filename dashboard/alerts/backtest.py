@@ -37,22 +37,27 @@ def periods(rule: Rule, queues: Sequence[Status], seconds: int) -> list[Period]:
     window, column = Window.ending(time.time(), seconds), history.METRICS.index(STORED[Metric(rule.metric)])
     overrides = dict(Override.objects.filter(rule_id=rule.pk or 0).values_list("queue_id", "above"))
     found = []
+    series: dict[int, list[history.Values]] = {}
+    for source in {queue.source for queue in queues}:
+        series |= history.series(source, [queue.id for queue in queues if queue.source == source], window)
     for queue in queues:
-        values = [each[column] for each in history.series(queue.source, [queue.id], window)[queue.id]]
+        values = [each[column] for each in series[queue.id]]
         levels = Levels.of(rule, overrides.get(queue.id))
         found += [Period(*span, queue) for span in firings(levels, _derived(rule.metric, values, window.step), window)]
     return sorted(found, key=lambda period: -period.start)
 
 
 def firings(levels: Levels, values: Sequence[int | None], window: Window) -> Iterator[tuple[float, float | None]]:
-    state, since, fired_at = None, 0, 0
+    state: str | None = None
+    since = fired_at = 0
+    sustaining = None  # The last value known to keep it firing. Most steps repeat the one before.
     for at, value in zip(range(window.start, window.end, window.step), values, strict=True):
-        if state is None and (value or 0) <= levels.above:
+        if (state is None and (value or 0) <= levels.above) or (value == sustaining and state == State.FIRING):
             continue
         since = since if state else at
         before, state = state, next_state(levels, state, at - since, Bounds(value, value))
-        if state == State.FIRING != before:
-            fired_at = at
+        if state == State.FIRING:
+            sustaining, fired_at = value, fired_at if before == State.FIRING else at
         elif state == State.RESOLVED:
             yield fired_at, at
             state = None
