@@ -36,7 +36,16 @@ def parse_globs(text: str) -> re.Pattern[str]:
 
 def _parse_links(text: str) -> dict[bytes, bytes]:
     pairs = (part.partition("=") for part in listed(text))
-    return {dlq.strip().encode(): work.strip().encode() for dlq, _, work in pairs}
+    return {_unescaped(dlq): _unescaped(work) for dlq, _, work in pairs}
+
+
+def _escaped(name: bytes) -> str:
+    """As `printable` writes it, and with nothing that would part a list of links or be stripped from one."""
+    return printable(re.sub(rb"[,;=]|^ | $|\\(?=x)", lambda found: b"\\x%02x" % ord(found[0]), name))
+
+
+def _unescaped(text: str) -> bytes:
+    return re.sub(rb"\\x([0-9a-f]{2})", lambda found: bytes([int(found[1], 16)]), text.strip().encode())
 
 
 NAMING_OPTIONS = (
@@ -81,5 +90,5 @@ class Naming:
         """For a name such as `jobs:failed`, which may be a DLQ and may be real work."""
         if not (match := _PERHAPS.fullmatch(name)) or self.is_work(name):
             return ()
-        link = printable(name + b"=" + match[1] + (match[2] or b""))
+        link = f"{_escaped(name)}={_escaped(match[1] + (match[2] or b''))}"
         return (f"This may be a DLQ. If it is, add this to its source's “dlqs” option:\n{link}",)

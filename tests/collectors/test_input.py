@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from collectors import Spec, open_collector
+from collectors.names import NAMING_OPTIONS, Naming
 from collectors.units import MAX_SECONDS, format_duration, parse_count, parse_duration
 
 
@@ -87,3 +88,12 @@ def test_a_duration_that_could_be_misread_is_refused(text):
 def test_a_shown_duration_reads_back_and_never_overstates(seconds):
     assert parse_duration(format_duration(seconds, exact=True)) == seconds
     assert seconds * 0.95 <= parse_duration(format_duration(seconds)) <= seconds
+
+
+@pytest.mark.parametrize("name", [b"jobs", b"odd\xff", b"a,b;c=d", b" a\nb ", rb"c:\x41"])
+def test_the_link_suggested_for_any_name_can_be_pasted(name):
+    def naming(**given):
+        return Naming({option.name: option.parse(given.get(option.name, option.default)) for option in NAMING_OPTIONS})
+
+    [suggestion] = naming().suggestion(name + b":failed")
+    assert naming(dlqs=suggestion.splitlines()[1]).work_queue_of(name + b":failed") == name
