@@ -23,6 +23,8 @@ RENDER_THREADS = 4
 # Of one core, what all the open views may take between them. Past that the dearest are rendered less often, so that
 # they cannot crowd out requests, sampling and operations.
 RENDER_SHARE = 0.25
+# A sample changes every view at once. They take turns, or a request would compete with all the threads.
+TURN_SECONDS = 0.1  # A view that takes longer is probably waiting for the database, and the next may start.
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ class Hub:
 
     def join(self, view: View, viewer: Viewer) -> None:
         if not self._listener or self._listener.done():
+            self._turn = asyncio.Lock()
             self._listener = asyncio.create_task(topics.listen(self._mark))
         if not (audience := self._audiences.get(view)):
             audience = self._audiences[view] = Audience(view.topics)
@@ -70,11 +73,14 @@ class Hub:
         loop = asyncio.get_running_loop()
         watched_at = float("-inf")
         while True:
-            started = time.monotonic()
-            audience.changed.clear()
-            cost = 0.0
+            async with self._turn:
+                started, cost = time.monotonic(), 0.0
+                audience.changed.clear()
+                rendering = loop.run_in_executor(self._threads, _render, view)
+                rendering.add_done_callback(lambda done: done.cancelled() or done.exception())  # If all have left.
+                await asyncio.wait([rendering], timeout=TURN_SECONDS)
             try:
-                html, cost = await loop.run_in_executor(self._threads, _render, view)
+                html, cost = await rendering
                 if html != audience.html:
                     audience.html = html
                     for viewer in audience.viewers:
