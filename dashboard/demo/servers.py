@@ -18,7 +18,9 @@ STOP_SECONDS = 10
 
 
 def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
+    """It is left in TIME_WAIT: a server may take it, but for a minute the system gives it to nobody else."""
+    with socket.create_server((HOST, 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 

@@ -63,6 +63,7 @@ class Product:
         arguments = [*self.command, "serve", *urls, "--port", self.port]
         self.process = self._stack.enter_context(servers.process(arguments, self.log, self.environment, self.port))
         until(lambda: self.output.count("Queuewatch is at") > started or self.process.poll() is not None, 60)
+        assert self.process.poll() is None, self.output
         assert self.get("/healthz")
 
     def start(self, command):
