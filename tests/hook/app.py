@@ -61,7 +61,10 @@ queuewatch_celery.install(app)
 # After install, which must not have fixed any setting.
 settings = json.loads(os.environ["HOOK_SETTINGS"])
 app.conf.update(settings, accept_content=["json", "msgpack"], worker_lost_wait=0.1)
-app.conf.task_queues = [Queue(name, routing_key=name) for name in settings["queues"]]
+app.conf.task_queues = [
+    Queue(name, routing_key=name, queue_arguments=settings.get("arguments", {}).get(name))
+    for name in settings["queues"]
+]
 if settings["broker_url"].startswith(("redis", "amqp")):
     topics = Exchange("topics", type="topic")
     app.conf.task_queues += [
@@ -126,6 +129,13 @@ def ignore(self):
 @task()
 def reject(self):
     raise Reject("no good", requeue=False)
+
+
+@task()
+def reject_twice(self):
+    if note(f"ran {self.request.id}") <= 2:
+        raise Reject("not now", requeue=False)
+    note(f"done {self.request.id}")
 
 
 @task()

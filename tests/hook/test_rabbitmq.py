@@ -2,7 +2,7 @@ import time
 
 import pytest
 import queuewatch_celery
-from kombu import Exchange
+from kombu import Exchange, Queue
 from kombu.common import Broadcast
 
 from tests.hook.workers import worker
@@ -13,7 +13,7 @@ ERRORS = {
     "fail": "ValueError",
     "fail.late": "ValueError",
     "exhaust.late": "KeyError",
-    "reject.late": "Reject",
+    "reject": "Reject",
     "unacknowledged.late": "ValueError",
     "nobody.knows": "NotRegistered",
     "hard_limit.late": "TimeLimitExceeded",
@@ -57,6 +57,23 @@ def test_each_death_makes_one_letter_as_sent_and_none_through_the_exchange(rabbi
         "feeds.dlq",
         "jobs.dlq",
     ]
+
+
+def test_a_task_that_rejects_itself_into_a_delay_queue_is_retried(rabbitmq, tmp_path):
+    for name in "declared", "ruled":
+        rabbitmq.queue(f"{name}.retry", message_ttl=50, dead_letter_exchange="", dead_letter_routing_key=name)
+        rabbitmq.queue(f"{name}.dlq")
+    arguments = {"declared": {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "declared.retry"}}
+    queues = ["declared", "ruled", "bare"]
+    with worker(tmp_path, "solo", broker_url=rabbitmq.broker_url, queues=queues, arguments=arguments) as running:
+        rabbitmq.policy("^ruled$", dead_letter_exchange="", dead_letter_routing_key="ruled.retry")
+        for name in "declared", "ruled", "ruled":
+            task_id = running.send("reject_twice.late", queue=Queue(name, Exchange(""), name, no_declare=True))
+            running.wait_for(f"done {task_id}")
+        running.send("reject.late", queue="bare")
+        [letter] = letters(rabbitmq, "bare.dlq", 1)
+    assert letter.headers["queuewatch"]["error_class"] == "Reject"
+    assert (rabbitmq.ready("declared.dlq"), rabbitmq.ready("ruled.dlq")) == (0, 1), "A policy shows in the first retry."
 
 
 def test_a_dlq_made_by_hand_is_used_and_trouble_with_it_does_not_stop_the_worker(rabbitmq, tmp_path):

@@ -81,8 +81,8 @@ class CapturingRequest(Request):  # type: ignore[misc]
             self._queuewatch_outcome = None
             if _is_dead(self, failure, outcome):
                 # With acks_on_failure off, Celery rejects a failed task to leave the retrying to the broker.
-                left_to_broker = outcome.rejected and not isinstance(failure.exception, Reject)
-                capture(self.message, failure, unless_retried=left_to_broker)
+                by_task = outcome.rejected and isinstance(failure.exception, Reject)
+                capture(self.message, failure, unless_retried=outcome.rejected and not by_task, task_rejected=by_task)
             if outcome.rejected:
                 super().reject(requeue=outcome.requeued)
             elif outcome.acknowledged:

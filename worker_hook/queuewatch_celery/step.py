@@ -46,7 +46,7 @@ class DeadLetters(bootsteps.StartStopStep):  # type: ignore[misc]
     def start(self, consumer: Any) -> None:
         """Runs on every new connection, before consuming begins."""
         self.shutdown(consumer)
-        self._writer = Writer(self._kind, consumer.connection)
+        self._writer = Writer(self._kind, consumer.connection, consumer.app.amqp.queues)
         _watch_arrivals(consumer.task_consumer.channel, self._writer)
 
     def shutdown(self, consumer: Any) -> None:

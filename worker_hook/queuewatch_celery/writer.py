@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,9 @@ logger = logging.getLogger(__package__)
 class Writer:
     """Has a connection of its own: the worker's has no timeouts, and belongs to one thread."""
 
-    def __init__(self, kind: type[Broker], worker_connection: Any) -> None:
+    def __init__(self, kind: type[Broker], worker_connection: Any, declared: Mapping[str, Any]) -> None:
+        self.routes_rejects: dict[str, bool | None] = {}  # By queue. See Broker.routes_rejects.
+        self._declared = declared
         self._kind = kind
         options = kind.with_timeouts(worker_connection.transport_options)
         self._template = worker_connection.clone(transport_options=options)
@@ -30,6 +33,9 @@ class Writer:
             original = self._kind.remember(queue, message)
             if original is not None:
                 message.queuewatch_delivery = Delivery(self, queue, original)
+            if not self.routes_rejects.get(queue):
+                arguments = getattr(self._declared.get(queue), "queue_arguments", None) or {}
+                self.routes_rejects[queue] = self._kind.routes_rejects(queue, arguments, message)
         except Exception:
             logger.exception("Could not read a message from %s. It will get no dead letter if it fails.", queue)
 
@@ -69,17 +75,20 @@ class Delivery:
     original: Any
 
 
-def capture(message: Any, failure: Failure, unless_retried: bool = False) -> None:
+def capture(message: Any, failure: Failure, unless_retried: bool = False, task_rejected: bool = False) -> None:
     """Write the message's letter. Call this before the message is acknowledged or rejected. It never raises."""
     delivery = getattr(message, "queuewatch_delivery", None)
     if delivery is None:
+        return
+    is_routed = task_rejected and delivery.writer.routes_rejects.get(delivery.queue)
+    if is_routed:  # It may be on its way to a delay queue, and not dead at all.
         return
     try:
         written = delivery.writer.write(delivery, failure, unless_retried)
     except Exception:
         logger.exception("Could not write the dead letter of task %s from %s.", _task_id(message), delivery.queue)
         return
-    if written:
+    if written and is_routed is not None:
         # SQS and RabbitMQ may dead-letter a rejected message themselves, which would make a second letter.
         message.reject = lambda requeue=False: message.ack()
 

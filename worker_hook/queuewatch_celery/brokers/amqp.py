@@ -30,6 +30,15 @@ class Amqp(Broker):
             return None  # A broadcast's queue is gone with its worker.
         return message.body, deepcopy(message.properties)
 
+    @staticmethod
+    def routes_rejects(queue: str, arguments: dict[str, Any], message: Any) -> bool | None:
+        """AMQP does not tell of an exchange that a policy sets, but a message that has been through it does."""
+        deaths = (message.properties.get("application_headers") or {}).get("x-death")
+        came_back = isinstance(deaths, list) and any(
+            isinstance(each, dict) and each.get("queue") == queue for each in deaths
+        )
+        return True if came_back or "x-dead-letter-exchange" in arguments else None
+
     def write(self, queue: str, original: tuple[Any, dict[str, Any]], failure: Failure) -> None:
         body, properties = original
         headers = {

@@ -39,6 +39,11 @@ class Broker(ABC):
     def write(self, queue: str, original: Any, failure: Failure) -> None:
         """Put a letter in the queue's DLQ. `original` came from `remember`."""
 
+    @staticmethod
+    def routes_rejects(queue: str, arguments: dict[str, Any], message: Any) -> bool | None:
+        """Whether the app has the broker pass on what a task rejects. None if it may. This too makes no calls."""
+        return False
+
     def will_retry(self, queue: str, original: Any) -> bool:
         """Whether the broker is set up to deliver this message again once it is rejected."""
         return False
