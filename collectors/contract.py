@@ -98,6 +98,7 @@ class Pace(NamedTuple):
     idle: float
     watched: float  # While any page is open.
     focused: float  # For a queue whose own page is open.
+    lag: float = 0  # How old a sample's counts can be when it starts.
 
 
 class Option(NamedTuple):

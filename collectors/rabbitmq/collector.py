@@ -8,6 +8,7 @@ from collectors.names import NAMING_OPTIONS, Naming, printable
 from collectors.rabbitmq.ages import Age
 from collectors.rabbitmq.dead_letters import RabbitMqDeadLetters
 from collectors.rabbitmq.exchanges import BINDING_COLUMNS, EXCHANGE_COLUMNS, Exchanges
+from collectors.rabbitmq.in_flight import InFlight
 from collectors.rabbitmq.layout import KIND, Layout
 from collectors.rabbitmq.link import Server
 from collectors.rabbitmq.management import Management
@@ -33,7 +34,7 @@ class RabbitMqCollector:
     Watching uses the management API alone. Even a passive declare would renew the lease of a queue that expires.
     """
 
-    schemes: ClassVar[tuple[str, ...]] = ("amqp", "amqps")
+    schemes: ClassVar[tuple[str, ...]] = ("amqp", "amqps", "pyamqp")
     example: ClassVar[str] = "amqp://user:password@localhost:5672/vhost"
     options: ClassVar[tuple[Option, ...]] = (
         Option("management_url", "", parse_management_url, "The management API, unless it is on port 15672 or 15671."),
@@ -41,11 +42,13 @@ class RabbitMqCollector:
         READ_ONLY,
         *NAMING_OPTIONS,
         Option("interval", "5s", parse_interval, "Time between samples."),
+        # Queues publish their numbers every 5 s, the API gathers them every 5 s, and it caches its answers.
+        Option("lag", "12s", parse_interval, "How old the numbers can be: the statistics interval plus 7s."),
     )
     unknowns: ClassVar[Mapping[str, Mapping[str, str]]] = {
         KIND: {
             "age": "RabbitMQ records no arrival times, and does not count this queue's traffic.",
-            "scheduled": "RabbitMQ has no scheduled messages. A Celery task that waits for its ETA is in flight.",
+            "scheduled": "Only a delay queue has scheduled messages. A Celery task awaiting its ETA is in flight.",
             "consumers": "This server's statistics are switched off.",
             "dead": "No DLQ is known for it.",
         }
@@ -58,11 +61,11 @@ class RabbitMqCollector:
     def __init__(self, url: str, options: Mapping[str, Any], memory: Mapping[str, Any]) -> None:
         location = locate(url)
         self._api = Management(location, options["management_url"], options["ca_file"])
-        self._server = Server(location, options["ca_file"], self._api)
+        self._server = Server(location, options["ca_file"], self._api, options["lag"])
         self._naming = Naming(options)
         self._interval: float = options["interval"]
         self._queues: dict[str, Queue] = {}
-        self._ages: dict[str, Age] = {}
+        self._clocks: dict[str, tuple[Age, InFlight]] = {}
         self._version = ""
         self._took = 0.0
 
@@ -82,11 +85,8 @@ class RabbitMqCollector:
         self._queues, self._took = queues, time.monotonic() - started
         layout, now = Layout(self._naming, queues, exchanges), time.time()
         infos = layout.infos()
-        self._ages = {name: self._ages.get(name) or Age() for name in infos}
-        return [
-            self._reading(info, queues[name], now, dead_lettered_into=name in layout.dead_lettered_into)
-            for name, info in infos.items()
-        ]
+        self._clocks = {name: self._clocks.get(name) or (Age(), InFlight()) for name in infos}
+        return [self._reading(info, queues[name], layout, now) for name, info in infos.items()]
 
     def peek(self, queue: QueueInfo) -> Peek | None:
         """Only at its consumers. A look at a message is a delivery."""
@@ -96,7 +96,7 @@ class RabbitMqCollector:
 
     def pace(self) -> Pace:
         interval = max(self._interval, min(self._took * REST, MAX_INTERVAL))
-        return Pace(interval, interval, interval)
+        return Pace(interval, interval, interval, self._server.lag)
 
     def facts(self) -> Facts:
         details = [("RabbitMQ", self._version), ("Management API", self._api.url)]
@@ -121,11 +121,15 @@ class RabbitMqCollector:
         is_better = before and before.settings.known and not queue.settings.known
         return queue._replace(settings=before.settings) if before and is_better else queue
 
-    def _reading(self, info: QueueInfo, queue: Queue, now: float, *, dead_lettered_into: bool) -> Reading:
+    def _reading(self, info: QueueInfo, queue: Queue, layout: Layout, now: float) -> Reading:
         if queue.state in _UNREACHABLE:
             return Reading(info, error=f"RabbitMQ cannot reach this queue. Its state is “{queue.state}”.")
-        by, after = self._ages[queue.name].look(queue, now, is_dlq=info.is_dlq, dead_lettered_into=dead_lettered_into)
-        arrived = None if dead_lettered_into else queue.published
+        (age, in_flight), dead_lettered_into = self._clocks[queue.name], queue.name in layout.dead_lettered_into
+        # A DLQ's length shows its deaths until it is full. This count comes at another moment, and would repeat them.
+        arrived = None if dead_lettered_into or (info.is_dlq and not queue.is_half_full) else queue.published
+        if queue.ready is not None and layout.is_delay(queue.name):
+            return Reading(info, 0, queue.unacked, queue.ready, consumers=0, arrived=arrived)
+        by, after = age.look(queue, now, is_dlq=info.is_dlq, dead_lettered_into=dead_lettered_into)
         as_of = now if after else None  # An upper bound is approximate, as the counts behind it come late.
         return Reading(
             info,
@@ -135,6 +139,7 @@ class RabbitMqCollector:
             by,
             after,
             consumers=queue.consumers,
+            in_flight_since=in_flight.since(queue, now),
             arrived=arrived,
             age_as_of=as_of,
         )

@@ -26,6 +26,11 @@ def is_hidden(queue: Queue) -> bool:
     return bool(queue.exclusive or queue.type == "stream" or is_reply or _CELERY_INTERNAL.fullmatch(queue.name))
 
 
+def _extends(name: str, other: str) -> bool:
+    """As `orders.5s` and `later_orders` do `orders`."""
+    return other in name and bool(re.fullmatch(rf"{re.escape(other)}[\W_].*|.*[\W_]{re.escape(other)}", name))
+
+
 def access_to(queue: Queue) -> tuple[Access, str]:
     limit = queue.settings.delivery_limit
     if limit is not None:
@@ -67,12 +72,24 @@ class Layout:
             if name in wanted or (name in theirs and not naming.excludes(name.encode()))
         }
 
+    def is_delay(self, name: str) -> bool:
+        """Whether its messages wait for their time, and not for a consumer. When in doubt it is work, and alerts."""
+        queue, targets = self._queues[name], self._targets[name]
+        if queue.consumers != 0 or not targets or not self._dlqs.isdisjoint({name, *targets}):
+            return False
+        has_ttl, sounds_delayed = queue.settings.message_ttl is not None, bool(_SOUNDS_DELAYED.search(name))
+        if any(_extends(name, each) for each in targets):
+            return has_ttl or sounds_delayed
+        if any(_extends(each, name) or self._queues[each].settings.message_ttl is not None for each in targets):
+            return False  # This is the work, and that is its delay.
+        return has_ttl and (sounds_delayed or any(self._leads_back(name, each) for each in targets))
+
     def _is_grave(self, feeder: str, target: str) -> bool:
         """Dead-lettering is also how messages are delayed and retried, and then its target is real work."""
         if is_hidden(self._queues[feeder]) or self._naming.is_work(target.encode()) or self._leads_back(feeder, target):
             return False
         delays = self._queues[feeder].settings.message_ttl is not None or _SOUNDS_DELAYED.search(f"{feeder} {target}")
-        return not delays or bool(_SOUNDS_DEAD.search(target))
+        return not (delays or _extends(feeder, target)) or bool(_SOUNDS_DEAD.search(target))
 
     def _leads_back(self, feeder: str, target: str) -> bool:
         reached, todo = {target}, [target]
@@ -119,7 +136,8 @@ class Layout:
     def _suggestion(self, feeder: str, target: str) -> Iterator[str]:
         """For a TTL whose target nobody consumes, which may be a DLQ, or work whose consumers are down."""
         is_unread = self._queues[target].consumers == 0 and not self._naming.is_work(target.encode())
-        if is_unread and not _SOUNDS_DELAYED.search(feeder + target) and not self._leads_back(feeder, target):
+        delays = _SOUNDS_DELAYED.search(feeder + target) or _extends(feeder, target) or self._leads_back(feeder, target)
+        if is_unread and not delays:
             link = printable(f"{target}={feeder}".encode())
             yield f"Its messages expire into another queue. If that is a DLQ, add this to the “dlqs” option:\n{link}"
 

@@ -31,6 +31,7 @@ class Server(NamedTuple):
     location: Location
     ca_file: str
     api: Management
+    lag: float  # How old the API's numbers can be.
 
 
 class Delivery(NamedTuple):
@@ -110,9 +111,14 @@ class Link:
             self._channel.basic_cancel(consumer)
 
     def ack(self, tags: Iterable[int]) -> None:
-        self._write([self._frame(_METHOD, _ACK + _TAG.pack(tag) + b"\0") for tag in tags])
-        with self._translating():  # An ack has no answer. The answer to this shows that the channel has had them all.
-            self._channel.basic_qos(0, 1, False)
+        """In a transaction, which has an answer, and reaches a quorum queue as one command.
+
+        A channel holds back its commands while 32 are unanswered, and forgets them if it closes.
+        """
+        with self._translating():
+            self._channel.tx_select()
+            self._write([self._frame(_METHOD, _ACK + _TAG.pack(tag) + b"\0") for tag in tags])
+            self._channel.tx_commit()
 
     def publish(self, publications: Sequence[Publication]) -> list[str]:
         """Through the default exchange, as mandatory. For each, once RabbitMQ has answered, why it was not taken."""

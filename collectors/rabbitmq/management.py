@@ -14,8 +14,6 @@ from collectors.rabbitmq.urls import Location
 
 TIMEOUT = urllib3.Timeout(connect=5, read=30)  # Listing many thousands of queues takes RabbitMQ seconds.
 RETRIES = 1  # RabbitMQ closes an idle connection after about as long as we leave between samples.
-# Queues publish their numbers every 5 s, and the API gathers what they published every 5 s.
-LAG_SECONDS = 10
 
 
 class Management:
@@ -34,6 +32,12 @@ class Management:
     def queue(self, name: str, version: str) -> Queue | None:
         found = self.of_queue(name, COLUMNS)
         return None if found is None else Queue.of(found, version)
+
+    def counted_now(self, name: str) -> Queue | None:
+        """Past the statistics, and so without policies. It is for rare use: RabbitMQ asks every queue of the vhost."""
+        columns = ("name", "messages_ready", "messages_unacknowledged")
+        found = self._get(f"queues/{self._vhost}", columns, "&disable_stats=true") or ()
+        return next((Queue.of(each, "") for each in found if each["name"] == name), None)
 
     def of_queue(self, name: str, columns: Sequence[str]) -> Any:
         return self._get(f"queues/{self._vhost}/{quote(name, safe='')}", columns)
@@ -58,10 +62,12 @@ class Management:
     def close(self) -> None:
         self._pool.clear()
 
-    def _get(self, path: str, columns: Sequence[str] = ()) -> Any:
+    def _get(self, path: str, columns: Sequence[str] = (), more: str = "") -> Any:
         """None for what does not exist."""
         # The totals are for a server whose statistics are switched off, which would otherwise give no counts.
-        reply = self._request(path + (f"?enable_queue_totals=true&columns={','.join(columns)}" if columns else ""))
+        reply = self._request(
+            path + (f"?enable_queue_totals=true&columns={','.join(columns)}{more}" if columns else "")
+        )
         if reply.status == 404:
             return None
         if reply.status in (401, 403):

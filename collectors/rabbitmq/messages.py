@@ -39,9 +39,11 @@ def dead_message(tag: int, properties: Properties, body: bytes, *, expires: bool
     attributes = _without(properties, *DELIVERY_COUNTS)
     headers = attributes.get("headers", {})
     ref = blake2b(orjson.dumps(attributes, option=orjson.OPT_SORT_KEYS) + body, digest_size=16).digest()
-    deaths = headers.get("x-death")
-    death = deaths[0] if isinstance(deaths, list) and deaths and isinstance(deaths[0], dict) else {}
-    queue, reason, died_at = death.get("queue"), death.get("reason"), moment(number(death.get("time")))
+    last, before = [*_deaths(attributes), {}, {}][:2]
+    # One that was rejected, and then sat out a delay queue's TTL, died where it was rejected.
+    was_delayed = (last.get("reason"), before.get("reason")) == ("expired", "rejected")
+    death = before if was_delayed and last.get("queue") != before.get("queue") else last
+    queue, reason, died_at = death.get("queue"), death.get("reason"), moment(number(last.get("time")))
     origin = queue.encode() if queue and isinstance(queue, str) else None
     if isinstance(told := headers.get(celery.DEATH), dict) or ("task" in headers and "id" in headers):
         body = _envelope(attributes, body)
@@ -77,11 +79,15 @@ def renewed(properties: Properties) -> Properties:
 
 def _would_cycle(properties: Properties, target: bytes) -> bool:
     """Whether it goes back further than its last queue, along a chain of queues that it expired from."""
+    deaths = _deaths(properties)
+    was_there = any(each.get("queue") == target.decode() for each in deaths[1:])
+    return was_there and all(each.get("reason") != "rejected" for each in deaths)
+
+
+def _deaths(properties: Properties) -> list[dict[str, Any]]:
+    """Newest first."""
     deaths = properties.get("headers", {}).get("x-death")
-    earlier = deaths[1:] if isinstance(deaths, list) else []
-    return any(isinstance(each, dict) and each.get("queue") == target.decode() for each in earlier) and all(
-        isinstance(each, dict) and each.get("reason") != "rejected" for each in deaths
-    )
+    return [each for each in deaths if isinstance(each, dict)] if isinstance(deaths, list) else []
 
 
 def _without(properties: Properties, *names: str) -> Properties:

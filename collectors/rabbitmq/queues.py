@@ -72,6 +72,11 @@ class Queue(NamedTuple):
     def total(self) -> int | None:
         return None if self.ready is None or self.unacked is None else self.ready + self.unacked
 
+    @property
+    def is_half_full(self) -> bool:
+        uses = (self.ready, self.settings.max_length), (self.ready_size, self.settings.max_bytes)
+        return any(cap is not None and (used or 0) >= cap / 2 for used, cap in uses)
+
 
 def _number(value: Any) -> int | None:
     return value if isinstance(value, int) and value >= 0 else None

@@ -9,7 +9,6 @@ from collectors.contract import Access, BrokerError, DeadMessage, Result
 from collectors.rabbitmq import messages, properties
 from collectors.rabbitmq.layout import access_to
 from collectors.rabbitmq.link import Delivery, Link, Server
-from collectors.rabbitmq.management import LAG_SECONDS
 from collectors.rabbitmq.queues import Queue
 from collectors.rabbitmq.sending import Outgoing, Sender
 
@@ -64,9 +63,16 @@ class Receiver:
                     if time.monotonic() > ends_at:
                         return
                 continue
-            # Another reader may have some in hand, which only the API can tell, and late.
-            self.complete = self._accounts_for(queue, shown) or self._accounts_for(self._latest(), len(self._in_hand))
-            waited_until = waited_until or time.monotonic() + LAG_SECONDS + 1
+            # Another reader may have some in hand, which only the API can tell. Its cheap answer is late.
+            self.complete = (
+                self._accounts_for(queue, shown)
+                or self._accounts_for(self._latest(), len(self._in_hand))
+                or (
+                    not waited_until
+                    and self._accounts_for(self._server.api.counted_now(self._name), len(self._in_hand))
+                )
+            )
+            waited_until = waited_until or time.monotonic() + self._server.lag
             if self.complete or time.monotonic() > waited_until:
                 return
             yield []
@@ -77,7 +83,7 @@ class Receiver:
         for tag in tags:
             del self._in_hand[tag]
 
-    def release(self) -> None:
+    def close(self) -> None:
         self.sender.close()
         if "_link" in self.__dict__:
             self._link.close()

@@ -1,16 +1,16 @@
 """A DLQ in SQS. A message is sent, and only then deleted, so it arrives at least once."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
+from contextlib import closing
 from hashlib import sha256
 from itertools import zip_longest
 from typing import Any
 
+from collectors.at_least_once import AtLeastOnce, with_copies_done
 from collectors.contract import (
     BEHIND_A_FAILURE,
     Batch,
-    Bookmark,
     BrokerError,
     DeadMessage,
     Outcome,
@@ -24,7 +24,7 @@ from collectors.sqs.aws import Aws, AwsRefusal, side_by_side
 from collectors.sqs.receiving import Receiver
 
 
-class SqsDeadLetters:
+class SqsDeadLetters(AtLeastOnce):
     refs_repeat = False
 
     def __init__(self, aws: Aws, name: str, hide_for: float) -> None:
@@ -32,19 +32,8 @@ class SqsDeadLetters:
         self._name = name
         self._hide_for = hide_for
 
-    def is_exactly_once(self, targets: Collection[QueueInfo]) -> bool:
-        return False
-
-    @contextmanager
-    def visit(self, *, exactly_once: bool = False, taking: int | None = None) -> Iterator["SqsVisit"]:
-        visit = SqsVisit(self._aws, self._name, self._hide_for, taking)
-        try:
-            yield visit
-        finally:
-            visit.release()
-
-    def after(self, bookmark: Bookmark) -> None:
-        return None
+    def visit(self, *, exactly_once: bool = False, taking: int | None = None) -> "closing[SqsVisit]":
+        return closing(SqsVisit(self._aws, self._name, self._hide_for, taking))
 
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
         if target.name.endswith(".fifo") and not messages.group_of(message):
@@ -58,9 +47,6 @@ class SqsDeadLetters:
 
     def lane(self, message: DeadMessage, target: QueueInfo) -> Hashable:
         return _lane(Parcel(message, target.key, b""))
-
-    def recall(self, batch: Batch, size: int) -> list[Outcome]:
-        return [Outcome(Result.UNKNOWN)] * size
 
 
 class SqsVisit(Receiver):
@@ -79,12 +65,7 @@ class SqsVisit(Receiver):
         outcomes: dict[int, Outcome] = {}
         for turn in zip_longest(*lanes.values()):
             outcomes |= self._send_at_once(batch, {index: parcels[index] for index in turn if index is not None})
-        return [
-            Outcome(Result.DONE)
-            if outcomes[index].result is Result.SENT and parcel.message.handle is None
-            else outcomes[index]
-            for index, parcel in enumerate(parcels)
-        ]
+        return with_copies_done(parcels, [outcomes[index] for index in range(len(parcels))])
 
     def remove(self, batch: Batch, dead: Sequence[DeadMessage], /) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}

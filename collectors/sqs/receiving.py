@@ -84,7 +84,7 @@ class Receiver:
                 if self.complete or behind_ours or (empty >= EMPTY_POLLS and time.monotonic() > returned_by):
                     return
 
-    def release(self) -> None:
+    def close(self) -> None:
         self._ended.set()
         if self._renewer.is_alive():
             self._renewer.join()

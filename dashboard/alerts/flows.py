@@ -7,6 +7,7 @@ from django.db.models import Q
 from collectors.contract import Access
 from dashboard.alerts.models import Flow
 from dashboard.letters.models import Index, Operation
+from dashboard.queues import sources
 from dashboard.queues.models import Source
 from dashboard.queues.status import Status
 
@@ -21,7 +22,9 @@ def new_dead(flow: Flow, at: float) -> int:
 def disturbed(source: Source, queues: dict[int, Status]) -> dict[int, set[str]]:
     """The DLQs whose last reading may show our own work in progress, each with the actions in question."""
     began = source.attempted_at or 0
-    recent = Q(state=Operation.State.RUNNING) | Q(finished_at__gt=began - min(SETTLE_SECONDS, 2 * source.interval))
+    lag = 0 if source.error else sources.collector_for(source).pace().lag
+    settled_to = began - max(lag, min(SETTLE_SECONDS, 2 * source.interval))
+    recent = Q(state=Operation.State.RUNNING) | Q(finished_at__gt=settled_to)
     found: dict[int, set[str]] = {}
     for dlq_id, action, ended in Operation.objects.filter(recent, dlq__source=source).values_list(
         "dlq_id", "action", "finished_at"

@@ -13,7 +13,7 @@ from dashboard.letters import routing, store
 from dashboard.letters.ledger import Ledger, State
 from dashboard.letters.models import Letter, Operation, Payload
 from dashboard.letters.moving import Mover
-from dashboard.queues import sampling, status
+from dashboard.queues import sampling, sources, status
 from dashboard.queues.status import Status
 
 LOOK_SECONDS = 0.5
@@ -43,9 +43,11 @@ def run(ledger: Ledger, mover: Mover, read_dlq: Callable[[], bool]) -> Verdict |
     if not ledger.items(State.DONE).exists():
         return None  # Nothing could be sent, so there is nothing to watch.
     sent_at, moved_on_at = operation.trial_sent_at, dict[int, float]()
-    while time.time() < (ends_at := sent_at + operation.trial_seconds):
+    lag = sources.collector_for(status.of_queue(lease.target).source).pace().lag
+    # However short the trial, it lasts until the broker's counts are from after the letters were sent.
+    while time.time() < (ends_at := sent_at + max(operation.trial_seconds, lag + CLOCK_SLACK_SECONDS)):
         dlq = status.of_queue(lease.target)
-        _note_progress(_targets(operation, dlq), sent_at, moved_on_at)
+        _note_progress(_targets(operation, dlq), sent_at + lag, moved_on_at)
         if dlq.info.access == Access.INDEX:
             read_dlq()
             if verdict := _deaths(ledger):
@@ -53,11 +55,11 @@ def run(ledger: Ledger, mover: Mover, read_dlq: Callable[[], bool]) -> Verdict |
         lease.sleep(min(LOOK_SECONDS, max(0, ends_at - time.time())))
         ledger.check()
     dlq = _freshly_sampled(ledger)
-    _note_progress(targets := _targets(operation, dlq), sent_at, moved_on_at)
+    _note_progress(targets := _targets(operation, dlq), sent_at + lag, moved_on_at)
     # The DLQ is read after the sample, so that a letter that the sample found consumed cannot die unseen.
-    seen_whole = read_dlq() if dlq.info.access != Access.HOLD else not dlq.reading.depth
+    seen_whole = read_dlq() if dlq.info.access != Access.HOLD else _freshly_sampled(ledger, lag).reading.depth == 0
     doubts = [
-        *(_doubt(target, dlq, sent_at, moved_on_at) for target in targets),
+        *(_doubt(target, dlq, sent_at, lag, moved_on_at) for target in targets),
         _suspicious_deaths(ledger),
         "" if seen_whole else f"{dlq.title} has messages that cannot be seen, and the trial letters may be among them.",
     ]
@@ -68,7 +70,8 @@ def run(ledger: Ledger, mover: Mover, read_dlq: Callable[[], bool]) -> Verdict |
     return verdict
 
 
-def _freshly_sampled(ledger: Ledger) -> Status:
+def _freshly_sampled(ledger: Ledger, wait: float = 0) -> Status:
+    ledger.lease.sleep(wait)
     asked_at, dlq = time.time(), status.of_queue(ledger.lease.target)
     sampling.request_sample(dlq.source.pk)
     while (dlq.source.attempted_at or 0) < asked_at and time.time() < asked_at + SAMPLE_WAIT_SECONDS:
@@ -114,7 +117,7 @@ def _note_progress(targets: set[Status | None], sent_at: float, moved_on_at: dic
                 moved_on_at.setdefault(target.id, at)
 
 
-def _doubt(target: Status | None, dlq: Status, sent_at: float, moved_on_at: dict[int, float]) -> str:
+def _doubt(target: Status | None, dlq: Status, sent_at: float, lag: float, moved_on_at: dict[int, float]) -> str:
     """Why the trial letters' absence from the DLQ proves nothing."""
     if not target or target.reading.depth is None or (target.sampled_at or 0) <= sent_at:
         return "The destination could not be read after the trial."
@@ -124,7 +127,8 @@ def _doubt(target: Status | None, dlq: Status, sent_at: float, moved_on_at: dict
     # Without ages, as on SQS, a message that failed may be waiting again.
     if target.id not in moved_on_at or (reading.depth and (reading.age_as_of or target.age_at_most is None)):
         return f"The trial letters may still be waiting in {target.title}."
-    taken_later = (reading.in_flight_since or 0) > moved_on_at[target.id] + CLOCK_SLACK_SECONDS
+    # Counts that lag cannot say which messages are the ones in flight.
+    taken_later = not lag and (reading.in_flight_since or 0) > moved_on_at[target.id] + CLOCK_SLACK_SECONDS
     if "in_flight" in reading.lower_bounds or (reading.in_flight and not taken_later):
         return f"The trial letters may still be in flight in {target.title}."
     return f"{target.title} has scheduled messages, which may be their retries." if reading.scheduled else ""

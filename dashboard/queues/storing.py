@@ -1,9 +1,11 @@
 """Writes what a sample changed: the rows, their history, and the source's own state."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
+
+from django.db.models import Q
 
 from collectors.contract import Collector, Reading
 from dashboard.jobs.lease import CLOCK_SLACK_SECONDS, Lease, LeaseLost
@@ -36,7 +38,8 @@ def store(
         if not Source.objects.filter(pk=source.pk).exists():  # Removed meanwhile.
             raise LeaseLost
         held = dict(source.queue_set.filter(held__gt=0).values_list("id", "held"))
-        changes = _changes(known, readings, held, Moment(now, previous_at, pace.idle, after_gap, partial))
+        holding = _holding(source, started - pace.lag) if held else ()
+        changes = _changes(known, readings, held, holding, Moment(now, previous_at, pace.idle, after_gap, partial))
         fields: dict[str, Any] = {}
         if changes:
             fields["revision"] = source.revision = source.revision + 1
@@ -61,6 +64,12 @@ def store(
     return saved
 
 
+def _holding(source: Source, since: float) -> set[int]:
+    """The DLQs whose counts may still include letters that we hold."""
+    recent = Q(operation__state="running") | Q(operation__finished_at__gt=since)
+    return set(source.queue_set.filter(recent, operation__action="hold").values_list("id", flat=True))
+
+
 def _erase_the_future(source: Source, known: Iterable[Row], now: float) -> None:
     """The clock was set back. Charts would replay what was recorded ahead of it, as the clock came by again."""
     Point.objects.filter(queue__source=source, at__gt=now).delete()
@@ -69,7 +78,11 @@ def _erase_the_future(source: Source, known: Iterable[Row], now: float) -> None:
 
 
 def _changes(
-    known: Mapping[rows.Identity, Row], readings: list[Reading], held: Mapping[int, int], moment: Moment
+    known: Mapping[rows.Identity, Row],
+    readings: list[Reading],
+    held: Mapping[int, int],
+    holding: Collection[int],
+    moment: Moment,
 ) -> list[tuple[Row | None, Row]]:
     """(before, after) for each row that differs. A full sample also retires the queues that it lacks."""
     changes: list[tuple[Row | None, Row]] = []
@@ -80,7 +93,10 @@ def _changes(
         anchors = () if moment.after_gap else last.anchors
         anchors = trend.advance(anchors, last.reading, reading, moment.at, moment.interval)
         read_at = (last.read_at or moment.previous_at) if reading.error else moment.at if moment.partial else None
-        if (after := Row.of(reading, last.id, held.get(last.id, 0), read_at, anchors)) != before:
+        after = Row.of(reading, last.id, ours := held.get(last.id, 0), read_at, anchors)
+        if last.id in holding and after.dead is not None:  # A hold moves letters, and makes none.
+            after = after._replace(dead=min(after.dead, max(last.dead or 0, ours, after.dead - ours)))
+        if after != before:
             changes.append((before, after))
     for before in () if moment.partial else unseen.values():
         if before.id in held:  # Its letters must stay in sight, although their DLQ has been deleted.

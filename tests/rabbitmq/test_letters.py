@@ -8,7 +8,7 @@ import amqp
 import pytest
 
 from collectors import open_collector
-from collectors.contract import BrokerError
+from collectors.contract import Batch, BrokerError
 from collectors.rabbitmq import receiving
 from dashboard.demo.servers import HOST
 from dashboard.letters import operations, store
@@ -184,8 +184,7 @@ def test_a_lost_reply_loses_no_twin_and_its_duplicates_are_counted(rabbitmq, pro
     assert 4 <= rabbitmq.ready("jobs") <= rabbitmq.ready("jobs") + rabbitmq.ready(DLQ) <= 6
 
 
-def test_letters_in_another_readers_hands_are_not_taken_to_be_gone(rabbitmq, watch, monkeypatch):
-    monkeypatch.setattr(receiving, "LAG_SECONDS", -0.5)
+def test_letters_in_another_readers_hands_are_not_taken_to_be_gone(rabbitmq, watch):
     rabbitmq.kill("jobs", *bodies(3))
     watched = watch(rabbitmq)
     dlq = watched.index(DLQ)
@@ -265,3 +264,26 @@ def test_a_queue_with_no_delivery_to_spare_is_not_read(rabbitmq):
     ):
         next(visit.pages())
     assert rabbitmq.take(DLQ) == [b"one"]
+
+
+def test_no_acknowledgement_is_dropped_as_the_connection_closes(rabbitmq_quorum):
+    """A channel holds back its commands to a quorum queue while 32 are unanswered, and forgets them if it closes."""
+    with closing(open_collector(rabbitmq_quorum.url)) as collector:
+        for number in range(4):
+            rabbitmq_quorum.kill("jobs", *bodies(40))
+            with collector.dead_letters(read(collector)[DLQ].queue).visit() as visit:
+                visit.remove(Batch("purge", number), next(visit.pages())[1:])
+            until(lambda: rabbitmq_quorum.ready(DLQ))
+            assert rabbitmq_quorum.take(DLQ) == bodies(1)
+
+
+def test_a_letter_that_sat_out_a_retry_delay_died_in_the_queue_that_rejected_it(rabbitmq, watch):
+    rabbitmq.queue(DLQ, dead_letter_exchange="", dead_letter_routing_key="jobs.dlq", message_ttl=0)
+    rabbitmq.queue("jobs", dead_letter_exchange="", dead_letter_routing_key=DLQ)
+    rabbitmq.queue("jobs.dlq")
+    rabbitmq.put("jobs", b"one")
+    rabbitmq.fail("jobs")
+    until(lambda: rabbitmq.ready("jobs.dlq"))
+    watched = watch(rabbitmq)
+    [letter] = watched.letters(watched.index("jobs.dlq"))
+    assert (bytes(letter.origin), letter.payload.error) == (b"jobs", "Rejected by a consumer")

@@ -13,6 +13,7 @@ from collectors import Spec, open_collector
 from collectors.rabbitmq import properties
 from collectors.rabbitmq.ages import Age
 from collectors.rabbitmq.exchanges import overlap
+from collectors.rabbitmq.in_flight import InFlight
 from collectors.rabbitmq.queues import Queue
 from collectors.rabbitmq.urls import locate
 
@@ -28,6 +29,7 @@ def queue(version="4.2.5", **said):
         (" 'AMQP://guest:guest@Rabbit.example//' ", "amqp://rabbit.example:5672/", "http://rabbit.example:15672"),
         ("amqp://rabbit.example:5672/%2f", "amqp://rabbit.example:5672/", "http://rabbit.example:15672"),
         ("amqps://me:p%40ss@rabbit.example/shop", "amqps://rabbit.example:5671/shop", "https://rabbit.example:15671"),
+        ("pyamqp://guest@localhost//", "amqp://localhost:5672/", "http://localhost:15672"),
         ("amqp://[::1]:5673//eu", "amqp://[::1]:5673/%2Feu", "http://[::1]:15673"),
         ("amqp://me:s3/cret@rabbit.example", None, None),
         ("amqp://me:s3cret@one;amqp://me:s3cret@two", None, None),
@@ -133,6 +135,24 @@ def test_a_busy_queue_that_is_never_empty_has_an_upper_bound_unless_it_redeliver
     age, looks = Age(), [busy(1), busy(2), busy(3), busy(4, redelivered=1)]
     found = [age.look(said, 100 + 5 * n, is_dlq=False, dead_lettered_into=False)[1] for n, said in enumerate(looks)]
     assert found == [None, 95, 100, None]
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sets(st.integers(0, 5))), max_size=30))
+def test_the_time_in_flight_is_never_overstated(traffic):
+    in_flight, taken, delivered = InFlight(), [], 0
+    for now, (taking, settling) in enumerate(traffic):
+        taken = [at for index, at in enumerate(taken + [now] * taking) if index not in settling]
+        delivered += taking
+        since = in_flight.since(
+            queue(messages_unacknowledged=len(taken), message_stats={"deliver_get": delivered}), now
+        )
+        assert taken[0] <= since <= now if taken else since is None
+
+
+def test_a_consumer_that_hangs_shows_in_the_time_in_flight():
+    in_flight, looks = InFlight(), [(2, 10), (2, 50), (2, 50), (4, 52), (1, 52)]
+    said = [queue(messages_unacknowledged=unacked, message_stats={"deliver_get": count}) for unacked, count in looks]
+    assert [in_flight.since(each, now) for now, each in enumerate(said)] == [0, 1, 1, 1, 4]
 
 
 def test_a_queue_whose_traffic_is_not_counted_has_no_age():

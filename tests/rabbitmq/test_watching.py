@@ -1,5 +1,6 @@
 from contextlib import closing
 
+import amqp
 import pytest
 
 from collectors import open_collector
@@ -72,6 +73,31 @@ def test_work_that_is_fed_by_delays_and_retries_is_no_dlq(rabbitmq):
     assert links(found) == {"orders": "orders.dlq", "bids": "bids-expired"}
     assert {name for name, info in found.items() if info.is_dlq} == {"orders.dlq", "bids-expired"}
     assert links(infos(rabbitmq, dlqs=found["quotes"].findings[0].splitlines()[1]))["quotes"] == "stale"
+
+
+def test_what_waits_in_a_delay_queue_is_scheduled_and_needs_no_consumer(rabbitmq):
+    ttl = {"message_ttl": 600_000}
+    leads_to = {
+        "mail": ("again", {}),
+        "again": ("mail", ttl),
+        "sms.retry": ("sms", {}),
+        "orders.10m": ("orders", ttl),
+        "push.later": ("push", {}),
+        "scheduler": ("scheduler.retry", ttl),
+        "scheduler.retry": ("scheduler", ttl),
+        "quotes": ("stale", ttl),
+    }
+    for name, (target, arguments) in leads_to.items():
+        rabbitmq.queue(name, dead_letter_exchange="", dead_letter_routing_key=target, **arguments)
+    for name in *leads_to, "sms", "orders", "push", "stale":
+        rabbitmq.queue(name)
+        rabbitmq.channel.basic_publish(amqp.Message(b"x"), routing_key=name)
+    rabbitmq.settle()
+    found = read_once(rabbitmq.url)
+    delays = {name for name, reading in found.items() if (reading.depth, reading.scheduled) == (0, 1)}
+    assert delays == {"again", "sms.retry", "orders.10m", "scheduler.retry"}
+    assert {(it.depth, it.scheduled) for name, it in found.items() if name not in delays} == {(1, None)}
+    assert not any(reading.queue.is_dlq for reading in found.values())
 
 
 def test_each_way_to_lose_messages_is_a_finding(rabbitmq):

@@ -21,7 +21,7 @@ NACK = (60, 120)
 
 class RabbitMq(Broker):
     kind = "rabbitmq"
-    options = {"interval": "0.2s"}
+    options = {"interval": "0.2s", "lag": "0.5s"}
     arguments = {}  # Of every queue.
 
     def __init__(self, port, management_port, vhost):
