@@ -1,6 +1,7 @@
 """An operation's page, which confirms it and then follows it, and the buttons that lead there."""
 
 from collections.abc import Callable
+from html import escape
 from typing import Any
 
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.db import transaction
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
+from django.utils.safestring import SafeString, mark_safe
 from django.views.decorators.http import require_POST
 
 from collectors.formats import describe
@@ -21,6 +23,7 @@ from dashboard.letters.preview import preview as show
 from dashboard.live.parts import Part, render_page, shows, viewers_zone
 from dashboard.paging import Page, whole_number
 from dashboard.queues import status
+from dashboard.queues.status import Status
 from dashboard.queues.totals import TOTALS
 
 REASONS_SHOWN = 10
@@ -40,12 +43,14 @@ def _context(query: QueryDict, operation_id: int) -> dict[str, Any]:
         "undone_by": Operation.objects.filter(undoes=found).first(),
     }
     if found.state == Operation.State.PREVIEW and found.action == Action.REDRIVE:
+        targets, own_origin = routing.possible_targets(dlq), routing.router(Operation(), dlq)
+        needs_target = any(not origin or not own_origin(bytes.fromhex(origin)) for origin, _ in found.origins)
+        chosen = f"{'all' if found.all_to_target else 'unknown'} {found.target_id}"
         context |= {
             "exactly_once": routing.is_exactly_once(found, dlq),
-            "targets": routing.possible_targets(dlq),
-            "needs_target": any(
-                not origin or not routing.router(Operation(), dlq)(bytes.fromhex(origin)) for origin, _ in found.origins
-            ),
+            "needs_target": needs_target,
+            "for_unknown": needs_target and _options(targets, "unknown", "", chosen),
+            "for_all": _options(targets, "all", "All to ", chosen),
             "groups": routing.groups_reached(found, dlq),
             "suggested_trial": found.trial or SUGGESTED_TRIAL,
             "watch": found.trial_seconds or operations.TRIAL_SECONDS,
@@ -57,6 +62,17 @@ def _context(query: QueryDict, operation_id: int) -> dict[str, Any]:
         ahead = Operation.objects.filter(dlq_id=dlq.id, state=found.state, started_at__lt=found.started_at)
         context["queued"] = ahead.exists()
     return context
+
+
+def _options(targets: list[Status], scope: str, prefix: str, chosen: str) -> SafeString:
+    """There may be 10,000, which would take a template half a second."""
+    values = ((f"{scope} {target.id}", escape(target.title)) for target in targets)
+    return mark_safe(
+        "".join(
+            f'<option value="{value}"{" selected" * (value == chosen)}>{prefix}{title}</option>'
+            for value, title in values
+        )
+    )
 
 
 @needs(Role.OPERATOR)

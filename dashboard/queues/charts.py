@@ -12,6 +12,7 @@ from dashboard.queues.history import DAY, HOUR, Window
 
 MAX_COLUMNS = 500  # About one for every two pixels. More steps than this share columns, which show their peak.
 LEAST_BAND = 0.4  # Percent of the width. Even the briefest event is wide enough to see.
+LEAST_SPARKLINE_TOP = 20  # Or a queue that holds one message now and then would look as wild as one in trouble.
 _SECOND_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY)
 
 Series = Sequence[int | None]
@@ -71,7 +72,7 @@ def paths(values: Series, top: float) -> tuple[str, str]:
 
 
 def sparkline(values: Series) -> tuple[str, str]:
-    return paths(values, max(filter(None, values), default=1))
+    return paths(values, max([LEAST_SPARKLINE_TOP, *filter(None, values)]))
 
 
 def chart(

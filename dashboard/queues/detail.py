@@ -50,7 +50,7 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
             charts.chart(
                 metric.label
                 if subject is queue or len(subject.feeders) < 2
-                else f"Dead letters of all {len(subject.feeders):,} queues that share its DLQ",
+                else f"Dead letters of the {len(subject.feeders):,} queues that share its DLQ",
                 [values[history.METRICS.index(metric)] for values in series[subject.id]],
                 window,
                 [(each.rule.name, each.above) for each in standing.thresholds(subject) if each.rule.metric == metric],

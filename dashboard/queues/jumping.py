@@ -12,15 +12,15 @@ OFFERED = 10
 
 
 def candidates(text: str, standing: Standing) -> tuple[list[Status], int]:
-    """The likeliest, and how many match. Among equally likely ones, the worst comes first."""
+    """The likeliest, and how many match. Among equally likely ones, the worst comes first, then the shortest."""
     found = listing.of(tuple(status.of_sources(status.all_sources()))).select(text, "state", False, standing)
     typed = " ".join(text.casefold().split())
 
-    def unlikeness(queue: Status) -> tuple[bool, bool, bool]:
+    def unlikeness(queue: Status) -> tuple[int, ...]:
         title = queue.title.casefold()
-        return title != typed, not title.startswith(typed), typed not in title
+        return title != typed, not title.startswith(typed), typed not in title, standing.rank(queue), len(title)
 
-    return nsmallest(OFFERED, found, key=unlikeness), len(found)
+    return nsmallest(OFFERED, found, key=unlikeness) if typed else found[:OFFERED], len(found)
 
 
 def page_of(queue: Status) -> str:

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.utils.html import format_html
 
 from collectors import collector_class, collector_classes
 from dashboard.queues.models import Source
@@ -19,7 +20,7 @@ class NewSourceForm(forms.Form):
     url = forms.CharField(
         label="Broker URL",
         help_text=f"Such as {' or '.join(collector.example for collector in collector_classes())}.",
-        widget=UrlInput(autofocus=True),
+        widget=UrlInput(),
     )
     name = forms.CharField(required=False, help_text="Optional.")
 
@@ -36,8 +37,9 @@ class SourceForm(forms.Form):
         self._options = collector_class(source.address).options
         for option in self._options:
             widget = forms.TextInput({"placeholder": option.default})
+            # Labelled as it is typed after --set, and as the docs name it.
             self.fields[option.name] = forms.CharField(
-                label=option.name, required=False, help_text=option.help, widget=widget
+                label=format_html("<code>{}</code>", option.name), required=False, help_text=option.help, widget=widget
             )
 
     def clean(self) -> None:

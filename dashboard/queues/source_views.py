@@ -36,7 +36,9 @@ def sources(request: HttpRequest) -> HttpResponse:
             return redirect("overview")
         except store.SourceError as error:
             form.add_error("url", str(error))
-    return render_page(request, "queues/sources.html", {"form": form, "first": not Source.objects.exists()})
+    first = not Source.objects.exists()
+    form.fields["url"].widget.attrs["autofocus"] = first  # Otherwise a phone's keyboard would cover the list.
+    return render_page(request, "queues/sources.html", {"form": form, "first": first})
 
 
 @needs(Role.VIEWER, to_change=Role.ADMIN)

@@ -139,7 +139,7 @@ def test_a_work_queue_shows_its_retries_and_its_own_share_of_a_dlq(redis_url, wa
 
     assert (dead_cell("mail"), dead_cell("calm")) == (("firing", "2"), ("", "0"))
     html = admin.get(f"/queues/{queues['mail'].id}/").text
-    assert ("1 retrying" in html, "of 3 in its DLQ" in html, "all 3 queues that share" in html) == (True, True, True)
+    assert ("1 retrying" in html, "of 3 in its DLQ" in html, "the 3 queues that share" in html) == (True, True, True)
     assert "1 retrying" in admin.get("/").text
     assert re.findall(r'"state"><span[^>]+>([^<]+)', admin.get("/").text) == [
         "Firing",
