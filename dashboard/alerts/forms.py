@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -47,7 +48,7 @@ class RuleForm(_Form):
         help_text="Those with no DLQ, :processing list or enqueued_at.",
     )
     recipients = forms.CharField(required=False, max_length=10_000)
-    runbook_url = forms.URLField(label="Runbook link", required=False, max_length=1000, assume_scheme="https")
+    runbook_url = forms.CharField(label="Runbook link", required=False, max_length=990)  # Room for a scheme.
     channels = _ChannelsField(
         Channel.objects.filter(for_all_rules=False), required=False, widget=forms.CheckboxSelectMultiple
     )
@@ -101,6 +102,14 @@ class RuleForm(_Form):
 
     def clean_recipients(self) -> list[str]:
         return self._parsed("recipients", recipients.parse)
+
+    def clean_runbook_url(self) -> str:
+        """Django's URLField would take a password, and refuse a company's short link such as http://go/runbook."""
+        link = str(self.cleaned_data["runbook_url"])
+        link = link if not link or "://" in link else f"https://{link}"
+        if link and not re.fullmatch(r"(?i)https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?([/?#]\S*)?", link):
+            raise forms.ValidationError("Give an http or https URL, with no user or password: everyone sees it.")
+        return link
 
 
 class SilenceForm(_Form):

@@ -14,7 +14,7 @@ def test_every_kind_of_deed_is_recorded_without_secrets_and_can_be_filtered(team
     admin, operator = team["admin"], team["operator"]
     lists.kill("jobs", b'{"password": "hunter2"}')
     team["anyone"].post("/login/", {"username": "viewer", "password": PASSWORD})
-    admin.post("/rules/new/", {"name": "Dead", "metric": "dead", "runbook_url": "https://me:hunter2@example.com/"})
+    admin.post("/rules/new/", {"name": "Dead", "metric": "dead", "runbook_url": "https://example.com/?token=hunter2"})
     watched = watch(restricted("~* +@all"))
     dlq = watched.index("jobs:dlq")
     operator.post(f"/alerts/{Alert.objects.get().pk}/", {"scope": "alert", "seconds": "1h", "reason": "<b>Known</b>"})

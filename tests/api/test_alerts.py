@@ -77,3 +77,9 @@ def test_a_test_mail_arrives_and_a_channels_url_never_shows(api, mailbox):
     assert api.post("/deliveries/test") == {"recipients": ["admin@example.com"]}
     tell()
     assert mailbox.subjects == [each["subject"] for each in api.items("/deliveries") if each["sent_at"]] != []
+
+
+def test_a_runbook_may_be_on_a_short_host_and_may_not_have_a_password(api):
+    assert api.post("/rules", **BACKLOG, runbook_url="http://go/jobs")["runbook_url"] == "http://go/jobs"
+    refusal = api.refused("POST", "/rules", BACKLOG | {"runbook_url": "https://me:hunter2@example.com/"})
+    assert "password" in refusal["runbook_url"]
