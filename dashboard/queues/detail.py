@@ -16,7 +16,6 @@ from dashboard.live.parts import Part
 from dashboard.queues import charts, findings, glimpses, history, periods, sampling, status
 from dashboard.queues.charts import Event
 from dashboard.queues.history import Window
-from dashboard.queues.periods import RANGES as RANGES
 from dashboard.queues.status import Status
 
 EVENTS_DRAWN = 200  # Of each kind. More would be one smear.
@@ -41,7 +40,7 @@ def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
         "findings": findings.of(queue),
         "unknowns": findings.unknowns(queue),
         **glimpses.context(queue),
-        "ranges": RANGES,
+        "ranges": periods.RANGES,
         "period": period,
         "wider": period.wider(now),
         "events": events[:EVENTS_LISTED],

@@ -218,7 +218,7 @@ def test_a_queue_overrides_a_threshold_from_its_page(lists, tick, admin):
     tick()
     assert dict(Alert.objects.values_list("queue__name", "state")) == {"jobs": "resolved", "other": "firing"}
     html = admin.get(f"/queues/{queue.id}/").text
-    assert ("Backlog: above 1,000" in html, "Backlog was firing" in html) == (True, True)
+    assert ("Backlog: above 1,000" in html, "Backlog</a> fired" in html) == (True, True)
     admin.post(f"/rules/{general.pk}/override/{queue.id}/", {"above": ""})
     tick()
     assert states().count("firing") == 2
