@@ -41,7 +41,7 @@ def overview(size):
             product.post(
                 "/rules/new/", name="Backlog", queues="*", metric="depth", above="1,000", recipients="a@example.com"
             )
-            until(lambda: product.sql("SELECT COUNT(*) FROM queues_queue") == [(size,)])
+            until(lambda: product.sql("SELECT COUNT(*) FROM queues_queue WHERE NOT is_dlq") == [(size,)])
             # The dearest sparklines there are: a change in every step.
             product.sql(
                 """WITH RECURSIVE back(n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM back WHERE n < 90)
