@@ -8,7 +8,7 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 
-from benchmarks import alerts, interfaces, letters, load, pages, rabbitmq, reading  # noqa: E402
+from benchmarks import alerts, interfaces, letters, load, memory, pages, rabbitmq, reading  # noqa: E402
 from collectors.units import parse_duration  # noqa: E402
 
 # Each benchmark, and the size at which its target is set.
@@ -29,6 +29,7 @@ BENCHMARKS = {
     "lists": (interfaces.lists, 1000),
     "many-queues": (interfaces.many_queues, 10_000),
     "many-letters": (interfaces.many_letters, 1_000_000),
+    "memory": (memory.memory, 1000),
     "history": (load.history, 100),
     "load": (load.everything_at_once, 10_000),
     "soak": (lambda size: load.soak(size, arguments.soak * arguments.scale), 10_000),

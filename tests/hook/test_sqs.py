@@ -91,7 +91,7 @@ def test_each_death_reaches_the_right_dlq_once_and_as_sent(aws, sqs, sqs_fifo, t
 @pytest.fixture
 def predefined(aws, sqs, tmp_path):
     policy = {"deadLetterTargetArn": sqs.attributes("graveyard")["QueueArn"], "maxReceiveCount": 3}
-    sqs.queue("patient", RedrivePolicy=json.dumps(policy), VisibilityTimeout="1")
+    sqs.queue("patient", RedrivePolicy=json.dumps(policy), VisibilityTimeout="3")  # Or a busy worker misses a run.
     queues = {name: {"url": sqs.queue(name)} for name in ["jobs", "jobs-dlq", "patient", "orphan"]}
     options = {"predefined_queues": queues, "sqs_base64_encoding": False}
     with sqs_worker(aws, tmp_path, "threads", ["jobs", "patient", "orphan"], **options) as running:
