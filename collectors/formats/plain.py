@@ -41,14 +41,9 @@ def describe(body: bytes, content: bytes, value: Any) -> Description:
     except orjson.JSONEncodeError:  # Nested too deeply.
         identity = body
     shape = "" if error else line("{" + ", ".join(sorted(value)[:SHAPE_FIELDS]) + "}")
-    trace = (
-        "\n".join(each for each in trace if isinstance(each, str))
-        if isinstance(trace, list)
-        else trace
-        if isinstance(trace, str)
-        else ""
-    )
-    return Description(task, summary, error, died_at, content, identity, shape, trace)
+    if isinstance(trace, list):
+        trace = "\n".join(each for each in trace if isinstance(each, str))
+    return Description(task, summary, error, died_at, content, identity, shape, trace if isinstance(trace, str) else "")
 
 
 def _first(fields: dict[str, Any], names: tuple[str, ...]) -> Any:

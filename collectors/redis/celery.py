@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from functools import lru_cache
 
 BINDING_MARK = b"_kombu.binding."
 DEFAULT_SEPARATOR = b"\x06\x16"
@@ -66,7 +66,14 @@ def _split(member: bytes, separator: bytes) -> list[bytes]:
 
 
 def _fits(routing_key: bytes, topic: bytes) -> bool:
-    return fnmatchcase(routing_key, topic.replace(b"#", b"*"))
+    return bool(_topic(topic).fullmatch(routing_key))
+
+
+@lru_cache(maxsize=1000)
+def _topic(key: bytes) -> re.Pattern[bytes]:
+    """As kombu reads it: a word that is "*" stands for one word, and "#" for any number."""
+    wildcards = {b"*": rb"[^.]+", b"#": rb".*"}
+    return re.compile(rb"\.".join(wildcards.get(word) or re.escape(word) for word in key.split(b".")))
 
 
 def parse_steps(text: str) -> tuple[int, ...]:

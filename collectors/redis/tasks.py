@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -30,7 +31,9 @@ class Tasks:
         self._lists = lists
         self._options = options
         self._apps: dict[bytes, App] = {}
-        self._steps_seen: set[int] = set(memory.get("steps", ()))
+        # By key prefix. A task put on a step that only another app's workers poll would never be fetched.
+        self._steps_seen = defaultdict[bytes, set[int]](set)
+        self._steps_seen.update((key.encode("latin-1"), set(steps)) for key, steps in memory.get("steps", {}).items())
         self._infos: dict[tuple[QueueInfo, int], QueueInfo] = {}
         # Bindings outlive their workers, so a queue that has been idle and unserved for long is taken to be gone.
         self._active_on: dict[bytes, int] = {key.encode("latin-1"): day for key, day in memory.get("days", {}).items()}
@@ -70,7 +73,8 @@ class Tasks:
 
     def memory(self) -> dict[str, Any]:
         days = {key.decode("latin-1"): day for key, day in self._active_on.items()}
-        return {"steps": sorted(self._steps_seen), "days": days}
+        steps = {prefix.decode("latin-1"): sorted(seen) for prefix, seen in self._steps_seen.items()}
+        return {"steps": steps, "days": days}
 
     def _complete(self, reading: Reading, now: float) -> Reading:
         info, depth, _, _, by, after, lower_bounds, _, _, arrived, *_ = reading
@@ -79,7 +83,7 @@ class Tasks:
         name, reserved, census = info.key[len(prefix) :], self.reserved[prefix], self.censuses.get(prefix)
         for part in lists[1:]:
             if part.length:
-                self._steps_seen.add(queue.priority_keys[part.key])
+                self._steps_seen[prefix].add(queue.priority_keys[part.key])
         info = self._with_steps(info, prefix)
         if not reserved.known:
             return reading._replace(queue=info)
@@ -110,10 +114,10 @@ class Tasks:
 
     def _with_steps(self, info: QueueInfo, prefix: bytes) -> QueueInfo:
         """Note the separator and steps, from which a redrive picks the list for a task's priority."""
-        key = (info, len(self._steps_seen))
+        key = (info, len(seen := self._steps_seen[prefix]))
         if key not in self._infos:
             # Workers poll only their own steps. Celery's defaults are among those of nearly every set-up.
-            steps = self._options["celery_priority_steps"] or sorted({*DEFAULT_STEPS, *self._steps_seen})
+            steps = self._options["celery_priority_steps"] or sorted({*DEFAULT_STEPS, *seen})
             self._infos[key] = info._replace(
                 private=json.dumps([self._apps[prefix].separator.decode("latin-1"), steps])
             )

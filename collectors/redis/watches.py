@@ -34,9 +34,7 @@ class Waiting:
         self.error: ResponseError | None = None
         self.side = LEFT if unique else side  # The end at which producers push, once it is known.
         self._side_is_fixed = self.side is not None
-        self._unique = (
-            unique  # Whether it is a library's queue, which is pushed to at the left and never repeats an entry.
-        )
+        self._unique = unique  # A library's queue, which is pushed to at the left and never repeats an entry.
         self._markers: dict[int, bytes] = {}
         self._stamps: dict[int, float | None] = {}
         self._arrivals = Arrivals(empty_at)

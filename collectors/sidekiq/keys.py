@@ -4,8 +4,10 @@ from collectors.contract import QueueInfo
 
 KIND = "sidekiq"
 LISTS = b"queue:"
-QUEUES, PROCESSES = SETS = (b"queues", b"processes")
-SCHEDULE, RETRY, DEAD = SORTED_SETS = (b"schedule", b"retry", b"dead")
+QUEUES = b"queues"
+DEAD = b"dead"
+SETS = (QUEUES, b"processes")
+SORTED_SETS = (b"schedule", b"retry", DEAD)
 
 
 def of_queue(prefix: bytes, name: bytes) -> bytes:

@@ -3,8 +3,11 @@ import time
 from contextlib import closing
 
 import pytest
+from kombu.transport.virtual.exchange import TopicExchange
 
 from collectors import open_collector
+from collectors.redis.celery import App
+from collectors.redis.tasks import priority_list
 from tests.support.brokers import CeleryOnRedis
 from tests.support.waiting import until
 from tests.support.watching import read, read_once
@@ -175,3 +178,25 @@ def test_a_binding_and_a_stream_of_one_name_are_one_queue(celery):
     celery.take("events")
     celery.client.xadd("events", {"a": 1})
     assert depths(celery.url) == [("", "events", "stream", None)]
+
+
+def test_a_task_is_counted_in_the_queue_that_kombu_routes_its_topic_to():
+    topics = {"*.pay": b"one word", "eu.*": b"europe", "eu.#": b"deep", "a?c": b"literal"}
+    app = App(b":", routes={(b"events", topic.encode()): queue for topic, queue in topics.items()})
+    exchange = TopicExchange(None)
+    table = [exchange.prepare_bind(queue, "events", topic, None) for topic, queue in topics.items()]
+    for key in ("us.pay", "eu.de.pay", "eu.de.berlin", "us.ca.pay", "abc"):
+        [routed] = exchange.lookup(table, "events", key, None) or [key.encode()]
+        assert app.queue_of(b"events", key.encode()) == routed, key
+
+
+def test_one_apps_priority_steps_do_not_strand_anothers_redriven_tasks(redis_url):
+    with closing(CeleryOnRedis(redis_url, global_keyprefix="fine-", priority_steps=list(range(10)))) as fine:
+        fine.put("jobs", b"x", priority=5)
+    with closing(CeleryOnRedis(redis_url, global_keyprefix="usual-")) as usual:
+        usual.put("jobs", b"x", priority=5)
+    with closing(open_collector(redis_url)) as collector:
+        collector.discover()
+        collector.read()
+        lists = {priority_list(each.queue, 5) for each in collector.read()}
+    assert lists == {b"fine-jobs\x06\x165", b"usual-jobs\x06\x163"}
