@@ -10,9 +10,11 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
+from dashboard.refusals import Refusal
 
-class BackupError(Exception):
-    """Worded for the user."""
+
+class BackupError(Refusal):
+    pass
 
 
 def write(folder: Path) -> int:

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Container, Sequence
 from typing import Any, NoReturn
 
-from django.core.exceptions import ImproperlyConfigured
+from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.core.management.base import OutputWrapper
 from django.db import DatabaseError
 from rich.cells import cell_len
 
 from collectors.formats.secrets import mask
+from dashboard.refusals import Refusal
 
 USAGE_ERROR = 2
 
@@ -68,9 +69,11 @@ class Command(BaseCommand):
             sys.exit(1)
         except CommandError as error:
             fail(error, error.returncode)
+        except ValidationError as error:
+            fail(" ".join(error.messages))
         except DatabaseError as error:
             fail(f"The database cannot be used: {error}".splitlines()[0])
-        except (ImproperlyConfigured, OSError) as error:
+        except (Refusal, ImproperlyConfigured, OSError) as error:
             fail(error)
         except Exception as error:
             if options["traceback"]:

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
+from django_htmx.middleware import HtmxDetails
 
 from dashboard.accounts.roles import Role, role_of
 
@@ -50,7 +51,7 @@ class RoleMiddleware(MiddlewareMixin):
         least = need.to_see if is_reading else need.to_change
         if role and role >= least:
             return None
-        if "HX-Request" in request.headers:  # Or the refusal would be swapped into a corner of the page.
+        if HtmxDetails(request):  # Or the refusal would be swapped into a corner of the page.
             return HttpResponse(status=403, headers={"HX-Refresh": "true"})
         if not role:
             return redirect_to_login(request.get_full_path()) if is_reading else redirect("login")

@@ -4,7 +4,7 @@ from django.db.models import Q, QuerySet
 
 from collectors.formats.secrets import mask
 from dashboard.accounts.models import AuditEntry
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 
 # No user name can have brackets.
 COMMAND_LINE = "(command line)"

@@ -4,7 +4,6 @@ import time
 from typing import Annotated, Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
@@ -12,7 +11,7 @@ from ninja.errors import HttpError
 from pydantic import BaseModel, Field
 
 from dashboard import display
-from dashboard.alerts import models, rules
+from dashboard.alerts import current, models, rules
 from dashboard.alerts.forms import SilenceForm
 from dashboard.api.access import OPERATOR, VIEWER, actor
 from dashboard.api.errors import blaming
@@ -86,21 +85,10 @@ class AlertFilter(Paging):
     queue_id: Id | None = None
 
 
-def _alerts() -> QuerySet[models.Alert]:
-    return models.Alert.objects.filter(source__removed=False)
-
-
-def _silences() -> QuerySet[models.Silence]:
-    return models.Silence.objects.filter(until__gt=time.time()).order_by("until", "id")
-
-
 def _shown(alerts: list[models.Alert]) -> list[dict[str, Any]]:
     """Each rule, source and queue is loaded once, however many alerts share it."""
-    silences, rules, sources = (
-        list(_silences()),
-        models.Rule.objects.in_bulk(),
-        {each.pk: each for each in status.all_sources()},
-    )
+    silences, all_rules = list(current.silences(time.time())), models.Rule.objects.in_bulk()
+    sources = {each.pk: each for each in status.all_sources()}
     names = dict(Queue.objects.filter(pk__in=[alert.queue_id or 0 for alert in alerts]).values_list("id", "name"))
     return [
         attributes(alert, "id", "state", "rule_id", "source_id", "queue_id", "above")
@@ -113,10 +101,10 @@ def _shown(alerts: list[models.Alert]) -> list[dict[str, Any]]:
             "queue": names.get(alert.queue_id or 0),
             "fired_with": alert.fired_with or None,
             "acknowledged_by": alert.acknowledged_by or None,
-            "silenced": not alert.resolved_at and any(silence.mutes(alert) for silence in silences),
+            "silenced": current.is_silenced(alert, silences),
         }
         for alert in alerts
-        if (rule := rules.get(alert.rule_id)) and (source := sources.get(alert.source_id))
+        if (rule := all_rules.get(alert.rule_id)) and (source := sources.get(alert.source_id))
     ]
 
 
@@ -128,19 +116,19 @@ def _silence(silence: models.Silence) -> dict[str, Any]:
 @router.get("/alerts", response=Items[Alert])
 def list_alerts(request: HttpRequest, asked: Query[AlertFilter]) -> Any:
     """Firing, then pending, then resolved, and the newest first."""
-    found = _alerts().filter(**asked.model_dump(exclude={"limit", "offset"}, exclude_none=True))
-    return items(_shown(asked.cut(found.order_by("state", "-since", "id"))), found.count())
+    found = current.alerts().filter(**asked.model_dump(exclude={"limit", "offset"}, exclude_none=True))
+    return items(_shown(asked.cut(found)), found.count())
 
 
 @router.get("/alerts/{alert_id}", response=Alert)
 def get_alert(request: HttpRequest, alert_id: PathId) -> Any:
-    return _shown([get_object_or_404(_alerts(), pk=alert_id)])[0]
+    return _shown([get_object_or_404(current.alerts(), pk=alert_id)])[0]
 
 
 @router.post("/alerts/{alert_id}/acknowledge", response=Alert, auth=OPERATOR)
 def acknowledge_alert(request: HttpRequest, alert_id: PathId) -> Any:
     """Stops its reminders."""
-    if (alert := get_object_or_404(_alerts(), pk=alert_id)).state != models.Alert.State.FIRING:
+    if (alert := get_object_or_404(current.alerts(), pk=alert_id)).state != models.Alert.State.FIRING:
         raise HttpError(409, f"Only a firing alert can be acknowledged, and this one is {alert.state}.")
     rules.acknowledge(actor(request), alert)
     return get_alert(request, alert_id)
@@ -149,7 +137,7 @@ def acknowledge_alert(request: HttpRequest, alert_id: PathId) -> Any:
 @router.get("/silences", response=Items[Silence])
 def list_silences(request: HttpRequest, paging: Query[Paging]) -> Any:
     """Those in force, the first to end first."""
-    return paging.of(_silences(), _silence)
+    return paging.of(current.silences(time.time()), _silence)
 
 
 @router.post("/silences", response={201: Silence}, auth=OPERATOR)
@@ -160,7 +148,9 @@ def add_silence(request: HttpRequest, body: NewSilence) -> Any:
         raise ValidationError({"alert_id": "Give either this, or any of rule_id, source_id and queue_id."})
     if body.alert_id is not None:
         with blaming("alert_id"):
-            return _silence(rules.silence(actor(request), get_object_or_404(_alerts(), pk=body.alert_id), **fields))
+            return _silence(
+                rules.silence(actor(request), get_object_or_404(current.alerts(), pk=body.alert_id), **fields)
+            )
     with blaming("rule_id"):
         rule = None if body.rule_id is None else get_object_or_404(models.Rule, pk=body.rule_id)
     with blaming("source_id"):

@@ -1,17 +1,19 @@
 """When a rule would have fired, going by the stored history."""
 
 import time
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from dashboard.alerts.flows import NEW_SECONDS
 from dashboard.alerts.models import Metric, Override, Rule
 from dashboard.alerts.state import Bounds, Levels, State, next_state
-from dashboard.queues import history
+from dashboard.queues import history, status
 from dashboard.queues.history import DAY, HOUR, Window
+from dashboard.queues.models import Source
 from dashboard.queues.status import Status
 
 RANGES = {"3h": 3 * HOUR, "2d": 2 * DAY, "30d": 30 * DAY}
+DEFAULT_RANGE = "2d"
 MAX_QUEUES = 100
 DRAINING_STEPS_SECONDS = 60
 
@@ -30,6 +32,26 @@ class Period(NamedTuple):
     start: float
     end: float | None  # None if it would be firing still.
     queue: Status
+
+
+class TryOut(NamedTuple):
+    rule: Rule
+    matches: list[Status]  # The deepest first.
+    sources: list[Source]
+    tried: int  # How many of the matches. Some metrics have no history.
+    periods: list[Period]
+
+
+def try_out(rule_id: int | None, fields: Mapping[str, Any], seconds: int | None) -> TryOut:
+    """What a rule form's fields would cover and, given how far to look back, when they would have fired."""
+    rule = Rule(pk=rule_id, **{name: value for name, value in fields.items() if name != "channels"})
+    sources = status.all_sources()
+    matches = sorted(
+        filter(rule.covers, status.of_sources(sources)), key=lambda queue: (-(queue.reading.depth or 0), queue.title)
+    )
+    tried = matches[:MAX_QUEUES] if seconds and rule.metric in STORED else []
+    found = periods(rule, tried, seconds) if seconds and tried else []
+    return TryOut(rule, matches, list(filter(rule.covers_source, sources)), len(tried), found)
 
 
 def periods(rule: Rule, queues: Sequence[Status], seconds: int) -> list[Period]:

@@ -9,7 +9,7 @@ from dashboard.alerts.models import OF_DLQS, Alert, Flow, Metric, Override, Rule
 from dashboard.alerts.state import UNKNOWN, Bounds, Levels, State, next_state
 from dashboard.jobs.lease import Lease
 from dashboard.letters.models import Operation
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues import status
 from dashboard.queues.models import Source
 from dashboard.queues.status import Status

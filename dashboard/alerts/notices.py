@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.db.models import F
 
-from dashboard.alerts import recipients, wording
-from dashboard.alerts.models import Alert, Channel, Delivery, Flow, Metric, Rule, Silence
+from dashboard.alerts import current, recipients, wording
+from dashboard.alerts.models import Alert, Channel, Delivery, Flow, Metric, Rule
 from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 
 GATHER_SECONDS = 6  # Longer than the time between samples, so that alerts that fire together leave together.
 REMINDER_SECONDS = 4 * 3600
@@ -43,10 +43,8 @@ def schedule_soon() -> None:
 
 
 def compose(lease: Lease, now: float) -> float:
-    untold = list(
-        Alert.objects.filter(untold=True, source__removed=False).select_related("rule", "source").order_by("id")
-    )
-    silences = list(Silence.objects.filter(until__gt=now))
+    untold = list(current.alerts().filter(untold=True).select_related("rule", "source").order_by("id"))
+    silences = list(current.silences(now))
     flows = Flow.objects.in_bulk([each.queue_id or 0 for each in untold])
     heard = [alert for alert in untold if not any(silence.mutes(alert) for silence in silences)]
     audiences = {rule: recipients_of(rule) for rule in {alert.rule for alert in heard}}
@@ -84,7 +82,7 @@ def compose(lease: Lease, now: float) -> float:
 
 def post_endings(rule: Rule) -> None:
     """For alerts that are about to be deleted, so that no thread or incident is left open."""
-    now, told = time.time(), Alert.objects.filter(rule=rule, untold=True, source__removed=False).exclude(told_at=None)
+    now, told = time.time(), current.alerts().filter(rule=rule, untold=True).exclude(told_at=None)
     told.filter(resolved_at=None).update(state=Alert.State.RESOLVED, resolved_at=now)
     _post_further("resolved", list(told.select_related("rule", "source")), {}, now)
     schedule(Kind.MAIL, SEND_MAIL, SEND_CHANNELS)

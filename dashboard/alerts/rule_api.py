@@ -78,7 +78,7 @@ class NewRule(RuleChange):
 class RuleToTry(RuleChange):
     id: Id | None = Field(None, description="A saved rule, whose queues' own thresholds then apply.")
     metric: Metric
-    range: Annotated[str, one_of(backtest.RANGES), ANY_CASE] = "2d"
+    range: Annotated[str, one_of(backtest.RANGES), ANY_CASE] = backtest.DEFAULT_RANGE
 
 
 class Firing(BaseModel):
@@ -132,16 +132,14 @@ def add_rule(request: HttpRequest, body: NewRule) -> Any:
 def try_rule(request: HttpRequest, body: RuleToTry) -> Any:
     """What it would cover, and when it would have fired. Nothing is saved."""
     fields = _fields(body.model_dump(mode="json") | {"name": "Untitled", "channels": []}, models.Rule())
-    rule = models.Rule(pk=body.id, **{name: value for name, value in fields.items() if name != "channels"})
-    matches = rules.matches(rule)
-    tried = matches[: backtest.MAX_QUEUES] if rule.metric in backtest.STORED else []
+    found = backtest.try_out(body.id, fields, backtest.RANGES[body.range])
     return {
-        "queue_ids": [queue.id for queue in matches],
-        "source_ids": [source.pk for source in status.all_sources() if rule.covers_source(source)],
-        "tried": len(tried),
+        "queue_ids": [queue.id for queue in found.matches],
+        "source_ids": [source.pk for source in found.sources],
+        "tried": found.tried,
         "firings": [
             {"queue_id": queue.id, "start": display.rfc3339(start), "end": display.rfc3339(end)}
-            for start, end, queue in (backtest.periods(rule, tried, backtest.RANGES[body.range]) if tried else ())
+            for start, end, queue in found.periods
         ],
     }
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from dashboard.accounts.audit import audit
 from dashboard.alerts import notices
 from dashboard.alerts.models import Alert, Defaults, Delivery, Metric, Override, Rule, Silence
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues import status
 from dashboard.queues.history import DAY, TIERS
 from dashboard.queues.models import Source

@@ -68,11 +68,7 @@ def _entry(event: str, alert: Alert, died: int | None, with_causes: bool) -> dic
         words = conditions.in_words(queue, Metric.NEW_DEAD, Bounds(died, died))
     else:  # A first notice says why it fired, even if that is already over.
         words = current_words(alert, queue) if queue and event == "reminder" else alert.fired_with
-    page = (
-        reverse("letters" if queue.info.is_dlq else "queue", args=[queue.id])
-        if queue
-        else reverse("source", args=[alert.source_id])
-    )
+    page = queue.page if queue else reverse("source", args=[alert.source_id])
     has_causes = with_causes and queue and event != "resolved" and rule.metric in OF_DLQS
     since = min(alert.told_at or alert.since, time.time() - NEW_SECONDS) if rule.metric == Metric.NEW_DEAD else 0
     return {

@@ -7,7 +7,7 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
-from dashboard.alerts import outbox
+from dashboard.alerts import current, outbox
 from dashboard.alerts.models import Alert
 from dashboard.letters.models import Operation
 from dashboard.queues import status
@@ -85,7 +85,7 @@ def _sources(sources: list[Source]) -> Iterator[str]:
 
 def _own() -> Iterator[str]:
     states = (Alert.State.PENDING, Alert.State.FIRING)
-    found = Alert.objects.filter(state__in=states, source__removed=False).values_list("state").annotate(Count("id"))
+    found = current.alerts().filter(state__in=states).order_by().values_list("state").annotate(Count("id"))
     alerts = dict.fromkeys(states, 0) | dict(found)
     running = Operation.objects.filter(state=Operation.State.RUNNING).count()
     yield _gauge("alerts", "Open alerts.", ((f'state="{state}"', count) for state, count in alerts.items()))

@@ -24,11 +24,7 @@ from dashboard.queues import api as queues
 from dashboard.queues import source_api
 
 MAX_DEPTH = 20  # No route takes more than three.
-# As strict as any page's, but that Swagger's style sheet draws its icons from data: URLs.
-DOCS_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-)
+
 DESCRIPTION = """Send `Authorization: Bearer TOKEN`. A token has its user's role.
 Times are RFC 3339 in UTC, and a number that is not known is null."""
 
@@ -57,9 +53,7 @@ class _Renderer(BaseRenderer):
 class _Docs(DocsBase):
     def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
         swagger = {"url": self.get_openapi_url(api, kwargs), "deepLinking": True, "defaultModelsExpandDepth": -1}
-        response = render(request, "api/docs.html", {"swagger": swagger})
-        response["Content-Security-Policy"] = DOCS_POLICY
-        return response
+        return render(request, "api/docs.html", {"swagger": swagger})
 
 
 class _Schema(OpenAPISchema):

@@ -22,7 +22,8 @@ from pydantic import (
 from pydantic_core.core_schema import literal_schema
 
 from collectors.units import parse_count, parse_duration
-from dashboard.letters.query import MAX_QUERY, QueryError, moment
+from dashboard import moments
+from dashboard.letters.query import MAX_QUERY
 
 DEFAULT_LIMIT = 1000
 MAX_LIMIT = 10_000
@@ -50,11 +51,8 @@ def _typed(parse: Callable[[str], float]) -> BeforeValidator:
 def _moment(text: str) -> float:
     if re.fullmatch(r"\d{9,11}(\.\d+)?", text := text.strip()):
         return float(text)
-    try:
-        # The + of an offset arrives as a space, unless it was escaped.
-        return moment(re.sub(r"(T[\d:.]+) (?=\d\d:?\d\d$)", r"\1+", text).lower(), timezone.now())
-    except QueryError as error:
-        raise ValueError(error) from None
+    # The + of an offset arrives as a space, unless it was escaped.
+    return moments.parse(re.sub(r"(T[\d:.]+) (?=\d\d:?\d\d$)", r"\1+", text), timezone.now())
 
 
 _NUMBER_OR_TEXT = WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, {"type": "string"}]})

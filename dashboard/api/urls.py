@@ -26,7 +26,6 @@ def _for_scripts(view: View) -> View:
         if response.status_code == 405:
             allowed, response = response["Allow"], errors.answer(405, (None, f"This route takes {response['Allow']}."))
             response["Allow"] = allowed
-        response["Cache-Control"] = "no-store"
         return response
 
     return csrf_exempt(login_not_required(wrapped))

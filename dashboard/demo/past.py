@@ -7,10 +7,11 @@ from django.db import transaction
 
 from dashboard.demo.shop import DEPLOY, GATEWAY_DOWN, GATEWAY_UP, payments
 from dashboard.queues import history, rows
+from dashboard.queues.history import HOUR
 from dashboard.queues.models import Source
 from dashboard.queues.rows import Row
 
-HOUR, STEP = 3600, 10
+STEP = min(history.TIERS)
 
 
 @transaction.atomic

@@ -113,7 +113,7 @@ def outcome(item: models.Item) -> dict[str, Any]:
 
 def _dlq(queue_id: int) -> Status:
     queue = status.of_queue(queue_id)
-    if not queue.info.is_dlq and not models.Letter.objects.filter(dlq_id=queue_id).exists():
+    if not inspection.has_letters(queue):
         raise HttpError(
             409, f"{queue.title} is not a DLQ." + (f" Its DLQ is queue {queue.dlq.id}." if queue.dlq else "")
         )
@@ -122,7 +122,7 @@ def _dlq(queue_id: int) -> Status:
 
 def _find(queue_id: int, query: str) -> tuple[grouping.Found, dict[str, Any]]:
     dlq = _dlq(queue_id)
-    index = models.Index.objects.filter(pk=queue_id).first() or models.Index(dlq_id=queue_id)
+    index = models.Index.of(queue_id)
     reading = {"read_at": display.rfc3339(index.read_at), "complete": index.complete}
     return grouping.find(index, query.strip()), reading | {"error": dlq.error or index.error or None}
 

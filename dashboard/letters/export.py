@@ -82,7 +82,7 @@ def download(
     actor: str, dlq: Status, query: str, ids: list[int] | None, kind: str, limit: int | None = None
 ) -> StreamingHttpResponse:
     content = _streamed(audited(actor, dlq, query, ids, kind, limit))
-    headers = {"Content-Disposition": f'attachment; filename="letters-{dlq.id}.{kind}"', "Cache-Control": "no-store"}
+    headers = {"Content-Disposition": f'attachment; filename="letters-{dlq.id}.{kind}"'}
     return StreamingHttpResponse(content, FORMATS[kind], headers=headers)
 
 

@@ -9,7 +9,7 @@ from dashboard.jobs.lease import Lease
 from dashboard.letters import store
 from dashboard.letters.lookout import Lookout
 from dashboard.letters.models import Index, Letter
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 
 LETTERS_PER_WRITE = 5000
 # How many known letters are read again before going on. One would not do, as it may have a twin.

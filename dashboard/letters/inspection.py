@@ -1,4 +1,4 @@
-"""What there is to know of one letter."""
+"""What there is to know of a letter."""
 
 import orjson
 from django.shortcuts import get_object_or_404
@@ -11,6 +11,11 @@ from dashboard.queues import status
 from dashboard.queues.status import Status
 
 HISTORY_SHOWN = 10
+
+
+def has_letters(queue: Status) -> bool:
+    """A queue that is no longer a DLQ keeps those that it had."""
+    return queue.info.is_dlq or Letter.objects.filter(dlq_id=queue.id).exists()
 
 
 def disclose(actor: str, letter_id: int, action: str) -> tuple[Payload, Status]:

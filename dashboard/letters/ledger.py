@@ -12,7 +12,7 @@ from dashboard import sql
 from dashboard.jobs.lease import Lease
 from dashboard.letters import store
 from dashboard.letters.models import Item, Letter, Operation
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues.models import Source
 
 ITEMS_PER_WRITE = 5000

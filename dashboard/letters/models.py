@@ -7,6 +7,8 @@ from django.db import models
 
 from dashboard.queues.models import Queue
 
+REASONS_SHOWN = 10
+
 
 class Index(models.Model):
     """How far our letters mirror a DLQ."""
@@ -18,6 +20,11 @@ class Index(models.Model):
     read_at = models.FloatField(null=True)
     complete = models.BooleanField(default=False)  # Whether the last read reached the end.
     error = models.TextField(default="")
+
+    @classmethod
+    def of(cls, dlq_id: int) -> "Index":
+        """An empty one, unsaved, for a DLQ that has yet to be read."""
+        return cls.objects.filter(pk=dlq_id).first() or cls(dlq_id=dlq_id)
 
 
 class Cause(models.Model):
@@ -142,6 +149,20 @@ class Operation(models.Model):
     @property
     def is_watching(self) -> bool:
         return self.state == self.State.RUNNING and self.trial_sent_at is not None and not self.trial_passed
+
+    def outcomes(self, *, failed_only: bool) -> "models.QuerySet[Item]":
+        items = self.item_set.order_by("letter_id")
+        return items.filter(state=Item.State.FAILED) if failed_only else items
+
+    def reasons_for_failure(self) -> list[tuple[str, int]]:
+        """The commonest, each with its number of letters."""
+        counted = self.outcomes(failed_only=True).values_list("reason").annotate(count=models.Count("letter_id"))
+        return list(counted.order_by("-count")[:REASONS_SHOWN])
+
+    @property
+    def caution_texts(self) -> list[str]:
+        is_redrive = self.action == self.Action.REDRIVE
+        return [f"Each of {letters:,} {caution}" for caution, letters in self.cautions if is_redrive]
 
     def as_json(self) -> dict[str, object]:
         names = ("id", "action", "state", "total", "done", "missing", "failed", "possible_duplicates")

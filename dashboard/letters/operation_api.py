@@ -108,8 +108,8 @@ def _shown(operation: models.Operation) -> dict[str, Any]:
 
 
 def _in_full(operation: models.Operation) -> dict[str, Any]:
-    dlq, is_redrive = status.of_queue(operation.dlq_id), operation.action == Action.REDRIVE
-    is_planned = is_redrive and operation.state == State.PREVIEW
+    dlq = status.of_queue(operation.dlq_id)
+    is_planned = operation.action == Action.REDRIVE and operation.state == State.PREVIEW
     return _shown(operation) | {
         "destinations": [
             {
@@ -122,7 +122,7 @@ def _in_full(operation: models.Operation) -> dict[str, Any]:
             for queue, letters in routing.destinations(operation, dlq)
         ],
         "exactly_once": routing.is_exactly_once(operation, dlq) if is_planned else operation.exactly_once,
-        "cautions": [f"Each of {letters:,} {caution}" for caution, letters in operation.cautions if is_redrive],
+        "cautions": operation.caution_texts,
     }
 
 
@@ -181,8 +181,7 @@ def get_operation(request: HttpRequest, operation_id: PathId) -> Any:
 @router.get("/operations/{operation_id}/letters", response=Items[Outcome])
 def list_outcomes(request: HttpRequest, operation_id: PathId, asked: Query[OutcomeFilter]) -> Any:
     """Which letters it is about, and what became of each."""
-    found = _get(operation_id).item_set.order_by("letter_id")
-    found = found.filter(state=models.Item.State.FAILED) if asked.failed else found
+    found = _get(operation_id).outcomes(failed_only=asked.failed)
     return asked.of(found, lambda item: outcome(item) | {"letter_id": item.letter_id})
 
 

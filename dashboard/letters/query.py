@@ -1,10 +1,11 @@
 """The search syntax. Pure."""
 
 import re
-from datetime import datetime, time, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
-from collectors.units import parse_duration
+from dashboard import moments
+from dashboard.refusals import Refusal
 
 MAX_QUERY = 1000
 MAX_TERMS = 50
@@ -17,8 +18,8 @@ _TERM = re.compile(
 )
 
 
-class QueryError(Exception):
-    """Worded for the user."""
+class QueryError(Refusal):
+    pass
 
 
 class Term(NamedTuple):
@@ -54,23 +55,18 @@ def without(query: str, kind: str) -> str:
     )
 
 
+def of_origin(name: str) -> str:
+    """The search for the letters that died in this queue."""
+    name = re.sub('["“”]', "?", name)  # A search cannot quote a quote.
+    return f'origin:"{name}"' if re.search(r"\s", name) else f"origin:{name}"
+
+
 def fold(text: str) -> str:
     return text.casefold().replace("\0", " ")
 
 
 def moment(text: str, now: datetime) -> float:
-    """From "now", "15m" (ago), "14:30" (the latest such time), or a date, perhaps with a time. `now` gives the zone."""
     try:
-        if re.fullmatch(r"\d{1,2}:\d\d(:\d\d)?", text):
-            at = datetime.combine(now, time.fromisoformat(text.zfill(5 if text.count(":") == 1 else 8)), now.tzinfo)
-            return (at - timedelta(days=at > now)).timestamp()
-        if re.match(r"\d{4}-", text):
-            at = datetime.fromisoformat(text.upper())
-            return at.replace(tzinfo=at.tzinfo or now.tzinfo).timestamp()
-        if text == "now":
-            return now.timestamp()
-        if not (span := text.removeprefix("now-").removeprefix("-").removesuffix(" ago")).isdecimal():
-            return now.timestamp() - parse_duration(span)
-    except (ValueError, OverflowError):
-        pass
-    raise QueryError(f"“{text}” is not a time such as 15m (ago), 14:30, 2027-01-02 or 2027-01-02T14:30.")
+        return moments.parse(text, now)
+    except ValueError as error:
+        raise QueryError(error) from None

@@ -8,6 +8,8 @@ from dashboard.letters.models import Operation
 from dashboard.queues import sources, status
 from dashboard.queues.status import Status
 
+NO_DESTINATION = "Choose a destination for the letters whose origin is not known."
+
 
 def possible_targets(dlq: Status) -> list[Status]:
     """The source's work queues, those that feed this DLQ first."""
@@ -43,7 +45,7 @@ def groups_reached(operation: Operation, dlq: Status) -> list[Status]:
 
 def problem(operation: Operation, dlq: Status, *, all_groups: bool) -> str:
     if any(queue is None for queue, _ in destinations(operation, dlq)):
-        return "Choose a destination for the letters whose origin is not known."
+        return NO_DESTINATION
     if not all_groups and (groups := groups_reached(operation, dlq)):
         names = ", ".join(group.title for group in groups)
         return f"Every consumer group gets these letters, which needs your explicit yes: {names}."

@@ -14,7 +14,7 @@ from dashboard import sql
 from dashboard.jobs.lease import Lease
 from dashboard.letters import causes, origins, search
 from dashboard.letters.models import Cause, Letter, Payload, Tally, Words
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues.models import Queue
 
 State = Letter.State

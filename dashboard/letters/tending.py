@@ -11,7 +11,7 @@ from dashboard.letters import holding, indexing, operations, trial
 from dashboard.letters.ledger import RESTORABLE, Action, Cancelled, Ledger, State
 from dashboard.letters.models import Index, Operation
 from dashboard.letters.moving import Mover
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues import sampling, sources, status
 from dashboard.queues.models import Queue
 from dashboard.queues.status import Status

@@ -1,19 +1,34 @@
-"""An operation as a terminal shows it."""
+"""Choosing a DLQ, and following an operation, at a terminal."""
 
+import shlex
 import sys
 import time
 
-from django.db.models import Count
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from dashboard.accounts.audit import COMMAND_LINE
 from dashboard.command import one_line
-from dashboard.letters import operations, routing
-from dashboard.letters.models import Item, Operation
+from dashboard.letters import operations, query, routing
+from dashboard.letters.models import Operation
+from dashboard.queues.lookup import NoSuchQueue, queue_named
+from dashboard.queues.models import Source
 from dashboard.queues.status import Status
 
 LOOK_SECONDS = 0.05
+
+
+def dlq_named(sources: list[Source], text: str) -> Status:
+    """A work queue's name stands for its DLQ, unless other queues share that."""
+    queue = queue_named(sources, text)
+    if queue.info.is_dlq:
+        return queue
+    if not queue.dlq:
+        raise NoSuchQueue(f"{queue.title} is not a DLQ, and has none.")
+    if len({each.info.key for each in queue.dlq.feeders}) > 1:
+        own = shlex.quote(query.of_origin(queue.full_name))
+        raise NoSuchQueue(f"{queue.title} shares its DLQ. Name {queue.dlq.title}, with --query {own} for its own.")
+    return queue.dlq
 
 
 def preview(operation: Operation, dlq: Status) -> str:
@@ -24,7 +39,7 @@ def preview(operation: Operation, dlq: Status) -> str:
             lines.append(f"  {letters:,} to {queue.title} ({about}). {queue.info.note}".rstrip())
     if operation.action == Operation.Action.REDRIVE:
         lines += [f"  Every group gets them: {group.title}" for group in routing.groups_reached(operation, dlq)]
-        lines += [f"  Each of {letters:,} {caution}" for caution, letters in operation.cautions]
+        lines += [f"  {caution}" for caution in operation.caution_texts]
         pace = f"{operation.rate:,} a second" if operation.rate else "full speed"
         once = "exactly" if routing.is_exactly_once(operation, dlq) else "at least"
         lines.append(
@@ -73,10 +88,7 @@ def result(operation: Operation) -> str:
     rest = "".join(f", {count:,} {name}" for name, count in counts if count)
     summary = f"{operation.get_action_display()} {operation.state}: {operation.done:,} of {operation.total:,}{rest}."
     lines = [f"{summary} {operation.error}".rstrip()]
-    failures = (
-        operation.item_set.filter(state=Item.State.FAILED).values_list("reason").annotate(count=Count("letter_id"))
-    )
-    lines += [f"  {count:,} stayed: {one_line(reason)}" for reason, count in failures.order_by("-count")[:10]]
+    lines += [f"  {count:,} stayed: {one_line(reason)}" for reason, count in operation.reasons_for_failure()]
     if operation.state == Operation.State.PAUSED:
         lines.append(f"To send the rest: queuewatch dlq resume {operation.pk}")
     elif operation.action == Operation.Action.PURGE and operation.done:

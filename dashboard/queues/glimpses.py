@@ -6,7 +6,7 @@ from typing import Any
 from collectors.contract import BrokerError, Peek, Sighting
 from collectors.formats.secrets import mask
 from dashboard.jobs.lease import Lease
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues import sources, status
 from dashboard.queues.models import Glimpse, Source
 from dashboard.queues.status import Status

@@ -1,18 +1,18 @@
 """Finds sources and queues by what a person types."""
 
 import os
-import shlex
 
 from collectors.names import printable
 from dashboard.queues import status
 from dashboard.queues.models import Source
 from dashboard.queues.status import Status
+from dashboard.refusals import Refusal
 
 CANDIDATES_SHOWN = 10
 
 
-class NoSuchQueue(Exception):
-    """Worded for the user."""
+class NoSuchQueue(Refusal):
+    pass
 
 
 def sources_named(name: str) -> list[Source]:
@@ -42,19 +42,6 @@ def queue_named(sources: list[Source], text: str) -> Status:
     failing = " ".join(f"{source.name} cannot be read: {source.error}" for source in sources if source.error)
     dlqs = _listed([queue for queue in queues if queue.info.is_dlq])
     raise NoSuchQueue(f"There is no queue “{text}”. {failing or (f'The DLQs are: {dlqs}' if dlqs else '')}".strip())
-
-
-def dlq_named(sources: list[Source], text: str) -> Status:
-    """A work queue's name stands for its DLQ, unless other queues share that."""
-    queue = queue_named(sources, text)
-    if queue.info.is_dlq:
-        return queue
-    if not queue.dlq:
-        raise NoSuchQueue(f"{queue.title} is not a DLQ, and has none.")
-    if len({each.info.key for each in queue.dlq.feeders}) > 1:
-        own = shlex.quote(f'origin:"{queue.info.namespace}{queue.info.name}"')
-        raise NoSuchQueue(f"{queue.title} shares its DLQ. Name {queue.dlq.title}, with --query {own} for its own.")
-    return queue.dlq
 
 
 def _listed(queues: list[Status]) -> str:

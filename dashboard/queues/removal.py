@@ -6,7 +6,7 @@ from dashboard.accounts.audit import audit
 from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Job, Kind
 from dashboard.jobs.schedule import schedule
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues.models import Point, Queue, Source
 from dashboard.queues.sources import SourceError
 

@@ -14,8 +14,9 @@ from dashboard import sealing
 from dashboard.accounts.audit import audit
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues.models import Source
+from dashboard.refusals import Refusal
 
 MAX_URL = 1000
 MAX_NAME = 200
@@ -25,9 +26,7 @@ _collectors: dict[int, tuple[object, Collector]] = {}
 _lock = threading.Lock()
 
 
-class SourceError(Exception):
-    """Worded for the user."""
-
+class SourceError(Refusal):
     def __init__(self, message: str, field: str = "") -> None:
         super().__init__(message)
         self.field = field  # What to correct, if it is one thing: url, name or options.
@@ -125,7 +124,7 @@ def collector_for(source: Source) -> Collector:
         if source.pk not in _collectors or _collectors[source.pk][0] != settings:
             try:
                 _collectors[source.pk] = (settings, open_collector(url_of(source), source.options, source.memory))
-            except SourceError as error:
+            except (SourceError, ValueError) as error:  # An option may name a file that this machine lacks.
                 raise BrokerError(str(error), permanent=True) from None
         return _collectors[source.pk][1]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.http import Http404
+from django.urls import reverse
 
 from collectors.contract import QueueInfo, Reading
 from collectors.names import printable
@@ -53,9 +54,16 @@ class Status:
         return printable(self.info.group)
 
     @property
+    def full_name(self) -> str:
+        return self.info.namespace + self.info.name
+
+    @property
     def title(self) -> str:
-        name = self.info.namespace + self.info.name
-        return f"{name} ({self.group})" if self.info.group else name
+        return f"{self.full_name} ({self.group})" if self.info.group else self.full_name
+
+    @property
+    def page(self) -> str:
+        return reverse("letters" if self.info.is_dlq else "queue", args=[self.id])
 
     @property
     def has_own_share(self) -> bool:

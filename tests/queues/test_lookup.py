@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from dashboard.letters import search
+from dashboard.letters import search, terminal
 from dashboard.queues import lookup
 
 
@@ -13,7 +13,7 @@ def test_a_name_that_is_another_queues_id_is_never_guessed(lists, watch):
     lists.kill(number, b"a")
     assert number in watched.sample()
     with pytest.raises(lookup.NoSuchQueue, match="could be any of these"):
-        lookup.dlq_named([watched.source], number)
+        terminal.dlq_named([watched.source], number)
 
 
 def test_spaces_around_a_name_may_be_its_own(lists, watch):
@@ -31,7 +31,7 @@ def test_the_search_offered_for_a_shared_dlq_finds_that_queues_letters(sidekiq, 
     watched = watch(sidekiq)
     dlq = watched.index("dead")
     with pytest.raises(lookup.NoSuchQueue, match="shares its DLQ") as refusal:
-        lookup.dlq_named([watched.source], "a b")
+        terminal.dlq_named([watched.source], "a b")
     query = shlex.split(str(refusal.value).partition("--query")[2])[0]
     [letter] = search.dead_letters(dlq.id, query)
     assert b"one" in bytes(letter.payload.body)

@@ -1,8 +1,9 @@
 import time
 
 from dashboard.demo import servers
+from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Job, Kind
-from dashboard.queues import sampling, status
+from dashboard.queues import sampling, sources, status
 from dashboard.queues.models import Gap, Point, Queue, Source
 from tests.support.brokers import RedisLists
 from tests.support.watching import run_job
@@ -83,3 +84,11 @@ def test_an_open_sqs_page_quickens_only_its_queue(sqs, aws, watch):
     assert opened.reading.depth == 1
     assert opened.sampled_at > closed.sampled_at == queues["closed"].sampled_at
     assert not Queue.objects.filter(retired=True).exists()
+
+
+def test_an_option_that_no_longer_holds_is_the_sources_error(db, tmp_path):
+    (authority := tmp_path / "ca.pem").touch()
+    source = sources.add("tester", f"amqps://127.0.0.1:{servers.free_port()}", options={"ca_file": str(authority)})
+    authority.unlink()
+    Lease.claim(Kind.SAMPLE, source.pk).run(lambda lease: sampling.sample(lease).due_at)
+    assert Source.objects.get().error.startswith("ca_file: There is no such file")

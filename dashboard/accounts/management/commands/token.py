@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.core.management import CommandError, CommandParser
 
 from dashboard import command, display, storage
@@ -27,10 +26,7 @@ class Command(command.Command):
         self.stdout.write(getattr(self, f"_{action}")(**options))
 
     def _create(self, *, user: str, name: str, **_: Any) -> str:
-        try:
-            return tokens.create(COMMAND_LINE, find(user), name)
-        except ValidationError as error:
-            raise CommandError(" ".join(error.messages)) from None
+        return tokens.create(COMMAND_LINE, find(user), name)
 
     def _list(self, *, user: str | None, **_: Any) -> str:
         found = Token.objects.filter(user=find(user)) if user else Token.objects.all()

@@ -3,7 +3,6 @@ from getpass import getpass
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
 from django.core.management import CommandError, CommandParser
 
 from dashboard import command, storage
@@ -32,10 +31,7 @@ class Command(command.Command):
 
     def handle(self, *, action: str, **options: Any) -> None:
         storage.prepare()
-        try:
-            self.stdout.write(getattr(self, f"_{action}")(**options))
-        except ValidationError as error:
-            raise CommandError(" ".join(error.messages)) from None
+        self.stdout.write(getattr(self, f"_{action}")(**options))
 
     def _add(self, *, name: str, role: str, email: str | None, password_stdin: bool, **_: Any) -> str:
         user = users.add(COMMAND_LINE, name, roles.ROLES[role], _password(password_stdin), email or "")

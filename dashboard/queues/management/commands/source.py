@@ -36,10 +36,7 @@ class Command(command.Command):
 
     def handle(self, *, action: str, **options: Any) -> None:
         storage.prepare()
-        try:
-            self.stdout.write(getattr(self, f"_{action}")(options))
-        except (sources.SourceError, lookup.NoSuchQueue) as error:
-            raise CommandError(error) from None
+        self.stdout.write(getattr(self, f"_{action}")(options))
 
     def _add(self, options: dict[str, Any]) -> str:
         source = sources.add(COMMAND_LINE, options["url"], options["name"], dict(map(_option, options["set"])))

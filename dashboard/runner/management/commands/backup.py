@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 from django.template.defaultfilters import pluralize
 
 from dashboard import backup, command
@@ -15,9 +15,6 @@ class Command(command.Command):
         parser.add_argument("folder", metavar="FOLDER", type=Path, help="to restore, use it as the data folder")
 
     def handle(self, *, folder: Path, **options: Any) -> None:
-        try:
-            held = backup.write(folder.expanduser())
-        except backup.BackupError as error:
-            raise CommandError(error) from None
+        held = backup.write(folder.expanduser())
         key = "and the secret key" if settings.SECRET_IS_GENERATED else "but not QUEUEWATCH_SECRET_KEY, which it needs"
         self.stdout.write(f"{folder} has the database, with {held:,} held letter{pluralize(held)}, {key}.")

@@ -17,7 +17,6 @@ from dashboard.jobs.schedule import schedule
 from dashboard.letters import export, forms, grouping, operations, routing, store, terminal
 from dashboard.letters.models import Index, Operation
 from dashboard.letters.operations import Action, OperationError
-from dashboard.letters.query import QueryError
 from dashboard.queues import lookup, status
 from dashboard.queues.status import Status
 from dashboard.runner import standing_in
@@ -91,14 +90,14 @@ class Command(command.Command):
                 self._on_queue(action)
             else:
                 self._on_operation(action)
-        except (OperationError, QueryError, lookup.NoSuchQueue) as error:
+        except OperationError as error:
             raise CommandError(error) from None
 
     def _on_queue(self, action: str) -> None:
         sources = lookup.sources_named(self._options["source"])
         with standing_in.stand_in(sources) as runner:
             standing_in.sample_afresh(sources)
-            dlq = lookup.dlq_named(sources, self._options["queue"])
+            dlq = terminal.dlq_named(sources, self._options["queue"])
             if running := Operation.objects.filter(dlq_id=dlq.id, state=Operation.State.RUNNING).first():
                 # Without a server, taking the DLQ's job would carry that operation on unasked.
                 busy = f"Operation {running.pk}, a {running.action}, is running on {dlq.title} or was interrupted."
@@ -135,7 +134,7 @@ class Command(command.Command):
             raise CommandError(scan.error or "The scan was stopped.")
 
     def _found(self, dlq: Status) -> grouping.Found:
-        index = Index.objects.filter(pk=dlq.id).first() or Index(dlq_id=dlq.id)
+        index = Index.of(dlq.id)
         if problem := dlq.error or index.error:
             self.stderr.write(f"queuewatch: {dlq.title} cannot be read, so these letters may be out of date. {problem}")
         elif dlq.info.note and (dlq.reading.depth or 0) > index.present:
@@ -204,7 +203,7 @@ class Command(command.Command):
             )
         operations.choose(operation, choices)
         if problem := routing.problem(operation, dlq, all_groups=choices.all_groups):
-            raise CommandError(f"{problem} Use {'--to' if problem.startswith('Choose') else '--all-groups'}.")
+            raise CommandError(f"{problem} Use {'--to' if problem == routing.NO_DESTINATION else '--all-groups'}.")
         self.stderr.write(terminal.preview(operation, dlq), style_func=str)
         if not (options["yes"] or terminal.agrees(f"{operation.get_action_display()} them?")):
             if options["json"]:

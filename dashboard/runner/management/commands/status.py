@@ -9,8 +9,7 @@ from django.core.management import CommandError, CommandParser
 
 from collectors.contract import BrokerError, Collector
 from dashboard import command, display, storage
-from dashboard.alerts import notices
-from dashboard.alerts.models import Alert
+from dashboard.alerts import current, notices
 from dashboard.jobs.models import Job, Kind
 from dashboard.jobs.schedule import claimable, schedule
 from dashboard.queues import sources, status
@@ -44,10 +43,7 @@ class Command(command.Command):
                 "--alerts is about the saved sources, so it takes no URL.", returncode=command.USAGE_ERROR
             )
         if urls:
-            try:
-                drafts = {draft[0].address: draft for draft in map(sources.draft, urls)}
-            except sources.SourceError as error:
-                raise CommandError(error) from None
+            drafts = {draft[0].address: draft for draft in map(sources.draft, urls)}
             with ThreadPoolExecutor(len(drafts)) as pool:
                 samples = list(pool.map(lambda draft: _read(*draft), drafts.values()))
         else:
@@ -84,8 +80,7 @@ def _firing() -> list[str]:
     standing_in.wait(lambda: not untaken.exists() or time.time() - asked_at > SERVER_ANSWERS_SECONDS)
     if untaken.exists():
         raise CommandError("No server is running, so nothing is judging alerts.")
-    firing = Alert.objects.filter(state=Alert.State.FIRING, source__removed=False).order_by("fired_at")
-    named = firing.values_list("rule__name", "queue__name", "source__name")
+    named = current.firing().order_by("fired_at").values_list("rule__name", "queue__name", "source__name")
     return [f"{rule} on {queue or source}" for rule, queue, source in named]
 
 
