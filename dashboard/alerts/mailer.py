@@ -10,7 +10,8 @@ from django.core.mail import EmailMultiAlternatives, get_connection
 from dashboard.alerts.models import Delivery
 from dashboard.jobs.lease import LeaseLost
 
-NOT_CONFIGURED = "No mail server is set. Start Queuewatch with QUEUEWATCH_EMAIL_URL=smtp://HOST:PORT."
+_STARTED = "each “serve” and “worker”" if settings.REDIS_URL else "Queuewatch"
+NOT_CONFIGURED = f"No mail server is set. Start {_STARTED} with QUEUEWATCH_EMAIL_URL=smtp://HOST:PORT."
 
 
 class Failure(NamedTuple):

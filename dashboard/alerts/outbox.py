@@ -56,7 +56,9 @@ def problem() -> str:
         return "A rule has no recipient. Name one in the rule, or set QUEUEWATCH_ALERT_TO."
     latest = dict(reversed(Delivery.objects.order_by("-id").values_list("recipient", "error")[:RECENT]))
     in_use = {*default, *(recipient for each in rules for recipient in each)}
-    return next((error for name, error in latest.items() if name in in_use and error not in ("", NOT_CONFIGURED)), "")
+    # That this process has a mail server says nothing of the workers, which send the mail.
+    passed = ("",) if settings.REDIS_URL else ("", NOT_CONFIGURED)
+    return next((error for name, error in latest.items() if name in in_use and error not in passed), "")
 
 
 def _note(lease: Lease, delivery: Delivery, failure: Failure | None) -> None:

@@ -30,7 +30,7 @@ def _access(query: QueryDict) -> dict[str, Any]:
 
 
 # Never sent. It changes whenever anyone's access may have, so that one query watches for all the sockets.
-ACCESS = View(Part("live/access.txt", _access, (ACCESS_TOPIC,), same_everywhere=True), "UTC")
+ACCESS = View(Part("live/access.txt", _access, (ACCESS_TOPIC,)), "UTC")
 
 
 class PageConsumer(AsyncWebsocketConsumer):

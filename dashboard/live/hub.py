@@ -25,6 +25,10 @@ RENDER_THREADS = 4
 RENDER_SHARE = 0.25
 # A sample changes every view at once. They take turns, or a request would compete with all the threads.
 TURN_SECONDS = 0.1  # A view that takes longer is probably waiting for the database, and the next may start.
+# A database that hangs raises no error, and the page would go on looking live. This outlasts the wait for a frozen
+# process's transaction to be ended.
+HUNG_SECONDS = 10
+UNAVAILABLE = "live/unavailable.html"  # In place of the strip at the top of every page, which says so for all.
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +42,12 @@ class Audience:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     html: str = ""
     task: asyncio.Task[None] | None = None
+
+    def show(self, view: View, html: str) -> None:
+        if html != self.html:
+            self.html = html
+            for viewer in self.viewers:
+                viewer(view, html)
 
 
 class Hub:
@@ -79,20 +89,19 @@ class Hub:
                 rendering = loop.run_in_executor(self._threads, _render, view)
                 rendering.add_done_callback(lambda done: done.cancelled() or done.exception())  # If all have left.
                 await asyncio.wait([rendering], timeout=TURN_SECONDS)
+            alarm = loop.call_later(HUNG_SECONDS, _show_outage, view, audience)
             try:
                 html, cost = await rendering
-                if html != audience.html:
-                    audience.html = html
-                    for viewer in audience.viewers:
-                        viewer(view, html)
+                audience.show(view, html)
                 if started - watched_at >= MAX_RENDER_SECONDS:
                     watched_at = started
                     await loop.run_in_executor(self._threads, view.watch)
             except Http404:  # Its subject was deleted, and the page must not go on showing it as current.
-                for viewer in audience.viewers:
-                    viewer(view, '<div id="part" class="empty">This no longer exists.</div>')
+                audience.show(view, '<div id="part" class="empty">This no longer exists.</div>')
             except Exception:
                 log.exception("Could not render %s.", view.part.template)
+            finally:
+                alarm.cancel()
             pause = min(max(MIN_RENDER_SECONDS, cost * len(self._audiences) / RENDER_SHARE), MAX_RENDER_SECONDS)
             await asyncio.sleep(started + pause - time.monotonic())
             with suppress(TimeoutError):
@@ -105,9 +114,14 @@ def _render(view: View) -> tuple[str, float]:
     try:
         return view.render(), time.thread_time() - started
     except OperationalError:
-        if not view.part.same_everywhere:  # The strip at the top of every page says so for all.
+        if not view.part.same_everywhere:
             raise
-        return render_to_string("live/unavailable.html"), 0
+        return render_to_string(UNAVAILABLE), 0
+
+
+def _show_outage(view: View, audience: Audience) -> None:
+    if view.part.same_everywhere:
+        audience.show(view, render_to_string(UNAVAILABLE))
 
 
 hub = Hub()

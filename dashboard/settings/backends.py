@@ -2,13 +2,14 @@
 
 import os
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
 from dashboard.settings.base import DATA_DIR, INSTALLATION, SECRET_IS_GENERATED, setting
 
 NETWORK_SECONDS = 5  # How long our own database or Redis may take to answer a connection.
+_ESCAPING = "Percent-encode the password's symbols: %2F for /, %40 for @."
 
 
 def _ignore_variables(prefix: str) -> None:
@@ -24,8 +25,11 @@ def _postgresql(url: str) -> dict[str, Any]:
         options = conninfo.conninfo_to_dict(url) if url.startswith(("postgres://", "postgresql://")) else {}
     except ProgrammingError:  # Which may quote the password.
         options = {}
-    if not (name := options.pop("dbname", None)):
-        raise ImproperlyConfigured("Write QUEUEWATCH_DATABASE_URL as postgresql://USER:PASSWORD@HOST[:PORT]/DATABASE.")
+    # After a bare / or @, the rest of a password would be taken for a name, looked up, and quoted in errors.
+    if not (name := options.pop("dbname", None)) or "@" in f"{name}{options.get('host')}{options.get('port')}":
+        raise ImproperlyConfigured(
+            f"Write QUEUEWATCH_DATABASE_URL as postgresql://USER:PASSWORD@HOST[:PORT]/DATABASE. {_ESCAPING}"
+        )
     _ignore_variables("PG")
     timeouts = {"connect_timeout": NETWORK_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
     return {
@@ -62,8 +66,12 @@ if REDIS_URL:
             raise ValueError
     except ValueError:
         raise ImproperlyConfigured(
-            "Write QUEUEWATCH_REDIS_URL as redis://[USER:PASSWORD@]HOST[:PORT][/NUMBER], or the same with rediss."
+            "Write QUEUEWATCH_REDIS_URL as redis://[USER:PASSWORD@]HOST[:PORT][/NUMBER], or the same with rediss. "
+            + _ESCAPING
         ) from None
+    # Celery and channels-redis both read this URL, and each fails on options of the other.
+    if any(_redis.scheme != "rediss" or not name.startswith("ssl_") for name in parse_qs(_redis.query)):
+        raise ImproperlyConfigured("QUEUEWATCH_REDIS_URL takes no options but ssl_ ones, and those only with rediss.")
     if not DATABASE_URL or SECRET_IS_GENERATED:
         raise ImproperlyConfigured(
             "With QUEUEWATCH_REDIS_URL, every process needs the same QUEUEWATCH_DATABASE_URL and QUEUEWATCH_SECRET_KEY."

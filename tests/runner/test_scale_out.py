@@ -135,13 +135,33 @@ def test_the_database_crashes_during_a_redrive(scaled, postgresql, lists):
     until(lambda: "its database" not in scaled.get("/"))
 
 
+def test_a_worker_that_lacks_the_others_settings_does_not_fail_in_silence(scaled, lists):
+    lists.put("jobs", b"x")
+    scaled.serve(lists.url)
+    scaled.create_admin()
+    worker = scaled.twin()
+    worker.environment["QUEUEWATCH_SECRET_KEY"] = "another"
+    refused = worker.run("worker")
+    assert refused.returncode == 1
+    assert "QUEUEWATCH_SECRET_KEY opens none" in refused.stderr
+
+    worker.environment = scaled.environment | {"QUEUEWATCH_EMAIL_URL": ""}
+    scaled.post("/delivery/test/")
+    assert "No mail server is set" not in scaled.get("/")
+    worker.start("worker")
+    until(lambda: "No mail server is set" in scaled.get("/"))
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
         ({}, "needs QUEUEWATCH_REDIS_URL"),
         ({"REDIS_URL": "redis://127.0.0.1:1"}, "the same QUEUEWATCH_DATABASE_URL and QUEUEWATCH_SECRET_KEY"),
         ({"REDIS_URL": "amqp://me:s3cret@127.0.0.1:1"}, "Write QUEUEWATCH_REDIS_URL as"),
+        ({"REDIS_URL": "redis://127.0.0.1:1?password=s3cret"}, "takes no options but"),
         ({"DATABASE_URL": "mysql://me:s3cret@127.0.0.1:1/db"}, "Write QUEUEWATCH_DATABASE_URL as"),
+        ({"DATABASE_URL": "postgresql://127.0.0.1:1/s3cret@127.0.0.1:1/db"}, "%2F for /"),
+        ({"DATABASE_URL": "postgresql://me:my@s3cret@127.0.0.1:1/db"}, "%40 for @"),
     ],
 )
 def test_a_missing_or_mistyped_setting_is_named(embedded, settings, words):

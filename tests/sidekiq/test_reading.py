@@ -49,7 +49,8 @@ def test_the_numbers_are_sidekiqs_own_with_a_real_worker(sidekiq, tmp_path):
     with worker(sidekiq.url, tmp_path, "jobs") as (process, _), closing(open_collector(sidekiq.url)) as collector:
         until(lambda: sidekiq.client.zcard("dead") + sidekiq.client.zcard("retry") == 3)
         ruby(sidekiq.url, "5.times { Hold.perform_async }; Keep.set(queue: 'unserved').perform_async")
-        until(lambda: read(collector)["jobs"].in_flight == 2, 30)
+        # An earlier heartbeat may have caught two of the failing jobs.
+        until(lambda: [job.task for job in collector.peek(read(collector)["jobs"].queue).in_flight] == ["Hold"] * 2, 30)
         theirs = ruby(sidekiq.url, "s = Sidekiq::Stats.new; [s.queues, s.workers_size, s.dead_size, s.processes_size]")
         readings = read(collector)
         jobs, unserved = readings["jobs"], readings["unserved"]
