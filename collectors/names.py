@@ -39,6 +39,11 @@ def _parse_links(text: str) -> dict[bytes, bytes]:
     return {_unescaped(dlq): _unescaped(work) for dlq, _, work in pairs}
 
 
+def dlq_link(dlq: bytes, work: bytes) -> str:
+    """As the “dlqs” option takes it."""
+    return f"{_escaped(dlq)}={_escaped(work)}"
+
+
 def _escaped(name: bytes) -> str:
     """As `printable` writes it, and with nothing that would part a list of links or be stripped from one."""
     return printable(re.sub(rb"[,;=]|^ | $|\\(?=x)", lambda found: b"\\x%02x" % ord(found[0]), name))
@@ -90,5 +95,5 @@ class Naming:
         """For a name such as `jobs:failed`, which may be a DLQ and may be real work."""
         if not (match := _PERHAPS.fullmatch(name)) or self.is_work(name):
             return ()
-        link = f"{_escaped(name)}={_escaped(match[1] + (match[2] or b''))}"
+        link = dlq_link(name, match[1] + (match[2] or b""))
         return (f"This may be a DLQ. If it is, add this to its source's “dlqs” option:\n{link}",)

@@ -1,7 +1,7 @@
 """Bounds the age of a queue's oldest waiting message, which RabbitMQ does not know itself. Pure."""
 
+from collectors.arrivals import Arrivals
 from collectors.rabbitmq.queues import Queue
-from collectors.redis.arrivals import Arrivals
 
 SKEW_SECONDS = 5  # A queue's length and its running counts are published at different moments.
 

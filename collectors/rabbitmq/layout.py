@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from collectors.contract import Access, QueueInfo
 from collectors.formats.celery import HOOK_ADVICE
-from collectors.names import Naming, printable
+from collectors.names import Naming, dlq_link, printable
 from collectors.rabbitmq.exchanges import Exchanges
 from collectors.rabbitmq.queues import Queue
 from collectors.units import format_duration
@@ -138,7 +138,7 @@ class Layout:
         is_unread = self._queues[target].consumers == 0 and not self._naming.is_work(target.encode())
         delays = _SOUNDS_DELAYED.search(feeder + target) or _extends(feeder, target) or self._leads_back(feeder, target)
         if is_unread and not delays:
-            link = printable(f"{target}={feeder}".encode())
+            link = dlq_link(target.encode(), feeder.encode())
             yield f"Its messages expire into another queue. If that is a DLQ, add this to the “dlqs” option:\n{link}"
 
     def _dlq_findings(self, queue: Queue) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """Publishes with confirms, to queues that have room."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from collectors.batching import batched
 from collectors.contract import BrokerError, Outcome, Result
 from collectors.rabbitmq.link import Link, Publication, Refusal, Server
 from collectors.rabbitmq.properties import Properties, encode
@@ -39,7 +40,7 @@ class Sender:
             self.close()
             return [Outcome(Result.REFUSED if error.permanent else Result.AGAIN, str(error))] * len(messages)
         cleared = {index: message for index, message in enumerate(messages) if index not in outcomes}
-        for chunk in _chunks(cleared):
+        for chunk in batched(((index, len(message.body)) for index, message in cleared.items()), CHUNK_BYTES):
             outcomes.update(zip(chunk, self._publish([cleared[index] for index in chunk]), strict=True))
             if outcomes[chunk[0]].result is Result.UNKNOWN:
                 break
@@ -119,16 +120,3 @@ def fitting(queue: Queue, ready: int, sizes: Sequence[int]) -> int:
             if (used := used + size) > settings.max_bytes - settings.max_bytes // SPARE:
                 return index
     return count
-
-
-def _chunks(messages: dict[int, Outgoing]) -> Iterator[list[int]]:
-    chunk: list[int] = []
-    size = 0
-    for index, message in messages.items():
-        if chunk and size + len(message.body) > CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-        chunk.append(index)
-        size += len(message.body)
-    if chunk:
-        yield chunk

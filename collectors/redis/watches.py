@@ -7,7 +7,7 @@ from typing import Any
 from redis.exceptions import ResponseError
 
 from collectors import formats
-from collectors.redis.arrivals import Arrivals
+from collectors.arrivals import Arrivals
 from collectors.redis.link import Plan
 from collectors.redis.node import command
 

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from collectors.batching import batched
 from collectors.contract import DeadMessage
 from collectors.formats import celery
 from collectors.formats.description import error_line
@@ -74,13 +75,4 @@ def size(message: DeadMessage, body: bytes) -> int:
 
 
 def batches(items: Sequence[T], sizes: Sequence[int] | None = None) -> Iterator[list[T]]:
-    batch: list[T] = []
-    total = 0
-    for item, item_size in zip(items, sizes or [0] * len(items), strict=True):
-        if batch and (len(batch) == BATCH_ENTRIES or total + item_size > BATCH_BYTES):
-            yield batch
-            batch, total = [], 0
-        batch.append(item)
-        total += item_size
-    if batch:
-        yield batch
+    return batched(zip(items, sizes or [0] * len(items), strict=True), BATCH_BYTES, BATCH_ENTRIES)

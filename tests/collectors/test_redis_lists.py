@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from collectors import open_collector
+from collectors.arrivals import Arrivals
 from collectors.contract import BrokerError
-from collectors.redis.arrivals import Arrivals
 from tests.support.watching import read, read_once
 
 

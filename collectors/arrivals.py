@@ -1,4 +1,4 @@
-"""Bounds the age of a list's oldest message from the outside, by counting what arrives between looks."""
+"""Bounds the age of a queue's oldest message from the outside, by counting what arrives between looks."""
 
 from collections import deque
 from typing import Any
@@ -9,7 +9,7 @@ REMEMBERED_SPANS = 12
 
 
 class Arrivals:
-    """Numbers messages as they arrive. In a first-in, first-out list, the length then says which is the oldest."""
+    """Numbers messages as they arrive. In a first-in, first-out queue, the length then says which is the oldest."""
 
     __slots__ = ("_departed", "_looked_at", "_spans", "_total")
 
