@@ -1,2 +1,6 @@
 class Refusal(Exception):
-    """Why a request cannot be met, worded for the user. A command that lets one pass prints it, and exits with 1."""
+    """Why a request cannot be met, worded for the user. Commands and the API need not catch it."""
+
+    def __init__(self, reason: object, field: str = "") -> None:
+        super().__init__(reason)
+        self.field = field  # What to correct, if it is one thing.

@@ -9,6 +9,7 @@ from dashboard.live.topics import publish
 # No user name can have brackets.
 COMMAND_LINE = "(command line)"
 STRANGER = "(not logged in)"
+MAX_SEARCH = 1000
 MAX_WORDS = 100  # SQLite refuses a condition of a thousand terms.
 
 # An action's first word says what kind it is.

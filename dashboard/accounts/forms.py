@@ -8,9 +8,9 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from dashboard import moments
 from dashboard.accounts import audit, users
 from dashboard.accounts.roles import ROLES
-from dashboard.letters import query
 
 NEW_PASSWORD_HELP = "At least 8 characters."
 EMAIL_HELP = "An admin gets the alerts of rules that name no recipients."
@@ -93,7 +93,7 @@ class TokenForm(_Form):
 
 
 class AuditForm(forms.Form):
-    q = forms.CharField(label="Search", required=False, max_length=query.MAX_QUERY)
+    q = forms.CharField(label="Search", required=False, max_length=audit.MAX_SEARCH)
     kind = forms.ChoiceField(
         choices=[("", "All"), *((kind, kind.capitalize()) for kind in audit.KINDS)], required=False
     )
@@ -109,6 +109,6 @@ class AuditForm(forms.Form):
 
     def _moment(self, field: str) -> float | None:
         try:
-            return query.moment(text.lower(), timezone.localtime()) if (text := self.cleaned_data[field]) else None
-        except query.QueryError as error:
+            return moments.parse(text, timezone.localtime()) if (text := self.cleaned_data[field]) else None
+        except ValueError as error:
             raise ValidationError(str(error)) from None

@@ -8,17 +8,17 @@ from dashboard import sealing
 from dashboard.accounts.audit import audit
 from dashboard.alerts.mailer import Failure
 from dashboard.alerts.models import Channel, Delivery
+from dashboard.refusals import Refusal
 
 
 @transaction.atomic
 def add(actor: str, name: str, url: str, *, for_all_rules: bool) -> Channel:
-    """Raises ValueError, with a reason."""
     if not (service := _service(url)):
-        raise ValueError(
-            "Apprise does not know this URL. It takes such as slack://…, pagerduty://… and jsons://HOST/PATH."
+        raise Refusal(
+            "Apprise does not know this URL. It takes such as slack://…, pagerduty://… and jsons://HOST/PATH.", "url"
         )
     if Channel.objects.filter(name__iexact=name).exists():
-        raise ValueError(f"There is already a channel called “{name}”.")
+        raise Refusal(f"There is already a channel called “{name}”.", "name")
     audit(actor, "channel added", name, service=str(service.service_name))
     return Channel.objects.create(
         name=name, service=service.service_name, sealed_url=sealing.seal(url), for_all_rules=for_all_rules

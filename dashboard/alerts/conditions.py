@@ -6,7 +6,7 @@ from dashboard import display
 from dashboard.alerts.flows import new_dead
 from dashboard.alerts.models import Flow, Metric
 from dashboard.alerts.state import UNKNOWN, Bounds
-from dashboard.queues import findings
+from dashboard.letters import expiry
 from dashboard.queues.status import Status
 
 # Quick figures that a metric's value never exceeds. They spare most queues from being measured.
@@ -49,7 +49,7 @@ def measure(queue: Status, metric: str, flow: Flow | None) -> Bounds:
         case Metric.NO_ARRIVALS:
             return _exactly(at - flow.moved_at) if flow and flow.arrived is not None else UNKNOWN
         case Metric.EXPIRING:
-            return _exactly(findings.seconds_to_expiry(queue) is not None)
+            return _exactly(expiry.seconds_left(queue) is not None)
     return _count(queue, metric)
 
 
@@ -72,7 +72,7 @@ def in_words(queue: Status, metric: str, value: Bounds) -> str:
         case Metric.NO_ARRIVALS:
             return f"no arrivals for {time}" if value.at_least else "arrivals again"
         case Metric.EXPIRING:
-            left = findings.seconds_to_expiry(queue)
+            left = expiry.seconds_left(queue)
             return "no letters about to expire" if left is None else f"letters expire within {display.duration(left)}"
     return f"{Metric(metric).label.lower()} {number}"
 

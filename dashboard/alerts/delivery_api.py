@@ -2,18 +2,15 @@
 
 from typing import Any
 
-from django.db import transaction
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
-from ninja.errors import HttpError
 from pydantic import BaseModel, Field
 
 from dashboard import display
 from dashboard.alerts import channels, models, notices
 from dashboard.alerts.forms import ChannelForm
 from dashboard.api.access import ADMIN, actor
-from dashboard.api.errors import blaming
 from dashboard.api.shapes import Input, Items, Paging, PathId, Time, attributes, cleaned
 
 router = Router(tags=["Delivery"], auth=ADMIN)
@@ -65,8 +62,7 @@ def list_channels(request: HttpRequest, paging: Query[Paging]) -> Any:
 @router.post("/channels", response={201: Channel})
 def add_channel(request: HttpRequest, body: NewChannel) -> Any:
     fields = cleaned(ChannelForm(body.model_dump()))
-    with blaming("name" if models.Channel.objects.filter(name__iexact=fields["name"]).exists() else "url"):
-        return _channel(channels.add(actor(request), **fields))
+    return _channel(channels.add(actor(request), **fields))
 
 
 @router.delete("/channels/{channel_id}", response={204: None})
@@ -83,8 +79,4 @@ def list_deliveries(request: HttpRequest, paging: Query[Paging]) -> Any:
 @router.post("/deliveries/test", response={202: Told})
 def send_test(request: HttpRequest) -> Any:
     """To every recipient and channel. The list of deliveries shows the outcome."""
-    with transaction.atomic():
-        told = notices.post_test(actor(request))
-    if not told:
-        raise HttpError(409, "There is nobody to send it to. Set QUEUEWATCH_ALERT_TO, or add a channel.")
-    return {"recipients": [each.name for each in told]}
+    return {"recipients": [each.name for each in notices.post_test(actor(request))]}

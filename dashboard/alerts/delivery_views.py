@@ -4,7 +4,6 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
@@ -17,6 +16,7 @@ from dashboard.alerts.models import Channel, Delivery
 from dashboard.live.parts import Part, render_page, shows
 from dashboard.paging import Page
 from dashboard.queues.totals import TOTALS
+from dashboard.refusals import Refusal
 
 
 def _context(query: QueryDict) -> dict[str, Any]:
@@ -38,22 +38,19 @@ def delivery(request: HttpRequest) -> HttpResponse:
         try:
             channels.add(request.user.get_username(), **form.cleaned_data)
             return redirect("alert-delivery")
-        except ValueError as error:
-            form.add_error(None, str(error))
+        except Refusal as refusal:
+            form.add_error(None, str(refusal))
     return render_page(request, "alerts/delivery.html", {"form": form})
 
 
 @needs(Role.ADMIN)
 @require_POST
 def send_test(request: HttpRequest) -> HttpResponse:
-    with transaction.atomic():
-        told = notices.post_test(request.user.get_username())
-    if told:
-        messages.success(
-            request, f"A test is on its way to {', '.join(each.name for each in told)}. Its outcome shows below."
-        )
-    else:
-        messages.error(request, "There is nobody to send it to. Set QUEUEWATCH_ALERT_TO, or add a channel.")
+    try:
+        told = ", ".join(each.name for each in notices.post_test(request.user.get_username()))
+        messages.success(request, f"A test is on its way to {told}. Its outcome shows below.")
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
     return redirect("alert-delivery")
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from django.conf import settings
+from django.db import transaction
 from django.db.models import F
 
 from dashboard.alerts import current, recipients, wording
@@ -15,6 +16,7 @@ from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.live.topics import publish
+from dashboard.refusals import Refusal
 
 GATHER_SECONDS = 6  # Longer than the time between samples, so that alerts that fire together leave together.
 REMINDER_SECONDS = 4 * 3600
@@ -88,10 +90,13 @@ def post_endings(rule: Rule) -> None:
     schedule(Kind.MAIL, SEND_MAIL, SEND_CHANNELS)
 
 
+@transaction.atomic
 def post_test(actor: str) -> list[Recipient]:
-    """To everyone whom any rule would tell."""
+    """To everyone whom any rule would tell. Raises a Refusal if that is nobody."""
     everyone = {each for rule in (Rule(), *Rule.objects.all()) for each in recipients_of(rule)}
     everyone |= {Recipient(channel.name, channel.pk) for channel in Channel.objects.all()}
+    if not everyone:
+        raise Refusal("There is nobody to send it to. Set QUEUEWATCH_ALERT_TO, or add a channel.")
     for recipient in everyone:
         _post(Batch("test", recipient), [], wording.test(actor), time.time())
     schedule(Kind.MAIL, SEND_MAIL, SEND_CHANNELS)

@@ -38,24 +38,26 @@ def try_out(request: HttpRequest) -> HttpResponse:
     """What the form as it stands would match, and would have done."""
     form = RuleForm(request.POST, Rule())
     form.full_clean()
-    fields = {name: value for name, value in form.cleaned_data.items() if name != "channels"}
-    rule = Rule(pk=whole_number(request.POST.get("rule")), **{"metric": Metric.DEPTH, **fields})
-    sources, chosen = status.all_sources(), request.POST.get("range", "")
-    matches = rules.matches(rule)
+    problem = next(
+        (form.errors[name][0] for name in ("above", "clear_below", "for_seconds") if name in form.errors), ""
+    )
+    seconds = backtest.RANGES.get(request.POST.get("range", ""), backtest.RANGES[backtest.DEFAULT_RANGE])
+    rule, matches, sources, tried, periods = backtest.try_out(
+        whole_number(request.POST.get("rule")),
+        {"metric": Metric.DEPTH, **form.cleaned_data},
+        None if problem else seconds,
+    )
     context = {
         "matches": matches[:MATCHES_SHOWN],
         "count": len(matches),
         "more": max(0, len(matches) - MATCHES_SHOWN),
-        "sources": list(filter(rule.covers_source, sources)) if rule.metric == Metric.UNREACHABLE else None,
+        "sources": sources if rule.metric == Metric.UNREACHABLE else None,
         "has_history": rule.metric in backtest.STORED,
-        "problem": next(
-            (form.errors[name][0] for name in ("above", "clear_below", "for_seconds") if name in form.errors), ""
-        ),
+        "problem": problem,
+        "periods": periods[:PERIODS_SHOWN],
+        "firings": len(periods),
+        "tried": tried,
     }
-    if context["has_history"] and not context["problem"]:
-        tried = matches[: backtest.MAX_QUEUES]
-        periods = backtest.periods(rule, tried, backtest.RANGES.get(chosen, backtest.RANGES["2d"]))
-        context |= {"periods": periods[:PERIODS_SHOWN], "firings": len(periods), "tried": len(tried)}
     return render_page(request, "alerts/try_out.html", context)
 
 

@@ -10,7 +10,6 @@ from dashboard.accounts.audit import audit
 from dashboard.alerts import notices
 from dashboard.alerts.models import Alert, Defaults, Delivery, Metric, Override, Rule, Silence
 from dashboard.live.topics import publish
-from dashboard.queues import status
 from dashboard.queues.history import DAY, TIERS
 from dashboard.queues.models import Source
 from dashboard.queues.status import Status
@@ -50,12 +49,6 @@ def save(actor: str, rule: Rule, fields: Mapping[str, Any]) -> Rule:
         rule.channels.set(fields["channels"])
     publish("alerts")
     return rule
-
-
-def matches(rule: Rule) -> list[Status]:
-    """The queues that it covers, the deepest first."""
-    covered = filter(rule.covers, status.of_sources(status.all_sources()))
-    return sorted(covered, key=lambda queue: (-(queue.reading.depth or 0), queue.title))
 
 
 @transaction.atomic

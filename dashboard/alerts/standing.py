@@ -87,9 +87,8 @@ class Standing:
     def lowest(self, queue: Status) -> dict[str, str]:
         """The first threshold that each metric would cross, as text."""
         found = self.thresholds(queue)
-        if (
-            queue.dlq and not queue.info.is_dlq and not queue.has_own_share
-        ):  # A DLQ's threshold is for its whole figure.
+        # A DLQ's threshold is for its whole figure.
+        if queue.dlq and not queue.info.is_dlq and not queue.has_own_share:
             found += self.thresholds(queue.dlq)
         shown = dict.fromkeys(SHOWN_ON.values(), "")
         return shown | {

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
-from dashboard.alerts import rules, wording
+from dashboard.alerts import current, rules, wording
 from dashboard.alerts.forms import SilenceForm
 from dashboard.alerts.models import Alert, Delivery, Metric, Rule, Silence
 from dashboard.live.parts import Part, render_page, shows
@@ -23,15 +23,12 @@ from dashboard.queues.totals import TOTALS
 
 def _alerts() -> QuerySet[Alert]:
     deliveries = Prefetch("deliveries", Delivery.objects.defer("text", "html").order_by("id"))
-    found = (
-        Alert.objects.filter(source__removed=False).select_related("rule", "source", "queue").defer("source__memory")
-    )
+    found = current.alerts().select_related("rule", "source", "queue").defer("source__memory")
     return found.prefetch_related(deliveries)
 
 
 def _silences() -> list[Silence]:
-    active = Silence.objects.filter(until__gt=time.time()).select_related("rule", "source", "queue")
-    return list(active.defer("source__memory").order_by("until"))
+    return list(current.silences(time.time()).select_related("rule", "source", "queue").defer("source__memory"))
 
 
 def _line(alert: Alert, queue: Status | None, silences: list[Silence]) -> dict[str, Any]:
@@ -41,7 +38,7 @@ def _line(alert: Alert, queue: Status | None, silences: list[Silence]) -> dict[s
         "place": queue.title if queue else alert.queue.name if alert.queue else alert.source.name,
         "words": alert.fired_with if alert.resolved_at else wording.current_words(alert, queue),
         "threshold": alert.rule.text(alert.above) if alert.above else "",
-        "silenced": not alert.resolved_at and any(silence.mutes(alert) for silence in silences),
+        "silenced": current.is_silenced(alert, silences),
         "deliveries": deliveries,
         "unsent": next((each for each in deliveries if not each.sent_at), None),
     }
@@ -51,8 +48,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
     sources, silences = status.all_sources(), _silences()
     queues = {queue.id: queue for queue in status.of_sources(sources)}
     page = Page.of(query, _alerts().count())
-    # The states sort as firing, pending, resolved.
-    shown = _alerts().order_by("state", "-since")[page.start : page.end]
+    shown = _alerts()[page.start : page.end]
     return {
         "page": page,
         "lines": [_line(alert, queues.get(alert.queue_id or 0), silences) for alert in shown],

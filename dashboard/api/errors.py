@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from dashboard.letters.operations import OperationError
 from dashboard.letters.query import QueryError
-from dashboard.queues.sources import SourceError
+from dashboard.refusals import Refusal
 
 MAX_PROBLEMS = 20  # A list of ten thousand bad ids needs no answer for each.
 
@@ -66,9 +66,9 @@ def explain(request: HttpRequest, error: Any) -> HttpResponse:
             return answer(409, (None, " ".join(error.messages)))
         case QueryError():
             return answer(422, ("q", str(error)))
-        case SourceError() if error.field:
+        case Refusal() if error.field:
             return answer(422, (error.field, str(error)))
-        case SourceError() | OperationError():
+        case Refusal() | OperationError():
             return answer(409, (None, str(error)))
         case Http404():
             return answer(404, (None, "Nothing has that id."))

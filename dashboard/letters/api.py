@@ -25,7 +25,7 @@ from dashboard.api.shapes import (
     items,
     one_of,
 )
-from dashboard.letters import export, grouping, inspection, models
+from dashboard.letters import expiry, export, grouping, inspection, models
 from dashboard.queues import status
 from dashboard.queues.status import Status
 
@@ -172,7 +172,7 @@ def get_letter(request: HttpRequest, letter_id: PathId) -> Any:
         "queue_id": dlq.id,
         "raw_base64": base64.b64encode(payload.body).decode(),
         "attributes": payload.attributes,
-        "expires_at": display.rfc3339(inspection.expires_at(payload.letter, dlq)),
+        "expires_at": display.rfc3339(expiry.of(payload.letter, dlq)),
         "history": history,
     }
 

@@ -38,11 +38,6 @@ def parts(payload: Payload) -> dict[str, bytes]:
     }
 
 
-def expires_at(letter: Letter, dlq: Status) -> float | None:
-    in_dlq = letter.state == Letter.State.PRESENT
-    return letter.sent_at + dlq.info.retention if in_dlq and letter.sent_at and dlq.info.retention else None
-
-
 def history(letter: Letter) -> list[Item]:
     """What operations did to it, and the redrives of earlier letters that were this same message."""
     same = Letter.objects.filter(dlq_id=letter.dlq_id, left_at__gt=0, identity=letter.identity, id__lt=letter.pk)

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from collectors import formats
 from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
-from dashboard.letters import inspection, operations, origins
+from dashboard.letters import expiry, inspection, operations, origins
 from dashboard.letters.models import Payload
 from dashboard.letters.preview import preview
 from dashboard.live.parts import render_page, shows
@@ -30,7 +30,7 @@ def opened(dlq: Status, letter_id: int | None, *, reveal: bool) -> dict[str, Any
         "shown": shown,
         "masked": masked,
         "origin": origins.namer(letter.dlq_id)(letter.origin),
-        "expires_at": inspection.expires_at(letter, dlq),
+        "expires_at": expiry.of(letter, dlq),
         "editable": not formats.why_not_editable(body),
         "history": inspection.history(letter),
     }

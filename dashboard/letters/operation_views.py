@@ -7,7 +7,6 @@ from typing import Any
 from django.conf import settings
 from django.contrib import messages
 from django.db import transaction
-from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.safestring import SafeString, mark_safe
@@ -17,7 +16,7 @@ from collectors.formats import describe
 from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
 from dashboard.letters import forms, operations, routing
-from dashboard.letters.models import Cause, Item, Letter, Operation, Payload
+from dashboard.letters.models import Cause, Letter, Operation, Payload
 from dashboard.letters.operations import Action, OperationError
 from dashboard.letters.preview import preview as show
 from dashboard.live.parts import Part, render_page, shows, viewers_zone
@@ -26,7 +25,6 @@ from dashboard.queues import status
 from dashboard.queues.status import Status
 from dashboard.queues.totals import TOTALS
 
-REASONS_SHOWN = 10
 SUGGESTED_TRIAL = 5
 
 
@@ -56,8 +54,7 @@ def _context(query: QueryDict, operation_id: int) -> dict[str, Any]:
             "watch": found.trial_seconds or operations.TRIAL_SECONDS,
         }
     if found.failed:
-        failures = found.item_set.filter(state=Item.State.FAILED).values_list("reason")
-        context["reasons"] = failures.annotate(count=Count("letter_id")).order_by("-count")[:REASONS_SHOWN]
+        context["reasons"] = found.reasons_for_failure()
     if found.state == Operation.State.RUNNING:
         ahead = Operation.objects.filter(dlq_id=dlq.id, state=found.state, started_at__lt=found.started_at)
         context["queued"] = ahead.exists()
@@ -87,9 +84,7 @@ def operation(request: HttpRequest, operation_id: int) -> HttpResponse:
 def record(request: HttpRequest, operation_id: int) -> HttpResponse:
     """Which letters an operation was about, and what became of each."""
     found = get_object_or_404(Operation, pk=operation_id)
-    items = found.item_set.order_by("letter_id")
-    if "failed" in request.GET:
-        items = items.filter(state=Item.State.FAILED)
+    items = found.outcomes(failed_only="failed" in request.GET)
     page = Page.of(request.GET, items.count())
     shown = list(items[page.start : page.end])
     summaries = dict(Payload.objects.filter(pk__in=[item.letter_id for item in shown]).values_list("pk", "summary"))

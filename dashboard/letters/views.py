@@ -1,6 +1,5 @@
 """The DLQ page."""
 
-import re
 from typing import Any
 
 from django.contrib import messages
@@ -14,7 +13,7 @@ from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
 from dashboard.alerts.standing import Standing
 from dashboard.letters import export as exporting
-from dashboard.letters import grouping, letter_views, operations, origins
+from dashboard.letters import grouping, inspection, letter_views, operations, origins
 from dashboard.letters import query as syntax
 from dashboard.letters.grouping import Group
 from dashboard.letters.models import Index, Letter, Operation
@@ -33,7 +32,7 @@ _ROW = ("id", "state", "origin", "at", "died_at", "sent_at", "cause__task", "pay
 
 def _context(query: QueryDict, queue_id: int) -> dict[str, Any]:
     queue = status.of_queue(queue_id)
-    index = Index.objects.filter(pk=queue_id).first() or Index(dlq_id=queue_id)
+    index = Index.of(queue_id)
     held = Queue.objects.values_list("held", flat=True).get(pk=queue_id)
     started = Operation.objects.filter(dlq_id=queue_id).exclude(started_at=None).defer("open_batch", "edited")
     recent = list(started.order_by("-started_at")[:RECENT_OPERATIONS])
@@ -86,7 +85,7 @@ LETTERS = Part("letters/table.html", _context, ("letters:{queue_id}", "queue:{qu
 @shows(totals=TOTALS, part=LETTERS)
 def letters(request: HttpRequest, queue_id: int) -> HttpResponse:
     queue = status.of_queue(queue_id)
-    if not queue.info.is_dlq and not Letter.objects.filter(dlq_id=queue_id).exists():
+    if not inspection.has_letters(queue):
         if queue.dlq:
             return redirect(reverse("letters", args=[queue.dlq.id], query=_own_share(queue, queue.dlq)))
         raise Http404
@@ -99,8 +98,7 @@ def _own_share(queue: Status, dlq: Status) -> dict[str, str]:
     """The search that finds the letters which a work queue's figure counts."""
     if not queue.has_own_share or queue.dead == dlq.dead:
         return {}
-    name = re.sub('["“”]', "?", queue.info.namespace + queue.info.name)  # A search cannot quote a quote.
-    return {"q": f'origin:"{name}"' if re.search(r"\s", name) else f"origin:{name}"}
+    return {"q": syntax.of_origin(queue.full_name)}
 
 
 @needs(Role.OPERATOR)

@@ -2,8 +2,6 @@
 
 from heapq import nsmallest
 
-from django.urls import reverse
-
 from dashboard.alerts.standing import Standing
 from dashboard.queues import listing, status
 from dashboard.queues.status import Status
@@ -21,7 +19,3 @@ def candidates(text: str, standing: Standing) -> tuple[list[Status], int]:
         return title != typed, not title.startswith(typed), typed not in title, standing.rank(queue), len(title)
 
     return nsmallest(OFFERED, found, key=unlikeness) if typed else found[:OFFERED], len(found)
-
-
-def page_of(queue: Status) -> str:
-    return reverse("letters" if queue.info.is_dlq else "queue", args=[queue.id])

@@ -27,9 +27,7 @@ _lock = threading.Lock()
 
 
 class SourceError(Refusal):
-    def __init__(self, message: str, field: str = "") -> None:
-        super().__init__(message)
-        self.field = field  # What to correct, if it is one thing: url, name or options.
+    """Its field is url, name or options."""
 
 
 def draft(url: str, name: str = "", options: Mapping[str, str] | None = None) -> tuple[Source, Collector]:

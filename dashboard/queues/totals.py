@@ -7,8 +7,7 @@ from typing import Any
 from django.http import QueryDict
 
 from dashboard import display, faults
-from dashboard.alerts import outbox
-from dashboard.alerts.models import Alert
+from dashboard.alerts import current, outbox
 from dashboard.live.parts import Part
 from dashboard.queues import sampling, status
 from dashboard.queues.status import Status
@@ -19,7 +18,7 @@ def _context(query: QueryDict) -> dict[str, Any]:
     unseen = any(source.error or source.omission or not source.discovered for source in sources)
     return {
         **_figures(tuple(status.of_sources(sources)), unseen),
-        "firing": Alert.objects.filter(state=Alert.State.FIRING, source__removed=False).count(),
+        "firing": current.firing().count(),
         "faults": faults.current(),
         "failing": [source for source in sources if source.error],
         "stale": [source for source in sources if not source.error and source.is_stale(now)],

@@ -1,6 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django_htmx.middleware import HtmxDetails
 
 from dashboard.accounts.access import needs
 from dashboard.accounts.roles import Role
@@ -26,9 +27,9 @@ def overview(request: HttpRequest) -> HttpResponse:
 def _jump(request: HttpRequest, text: str) -> HttpResponse:
     """Offers queues while someone types, and goes to the likeliest when they submit."""
     found, total = jumping.candidates(text, standing := Standing())
-    if "HX-Request" not in request.headers:
-        return redirect(jumping.page_of(found[0]) if found else reverse("overview", query={"q": text}))
-    offers = [(queue, standing.state(queue), jumping.page_of(queue)) for queue in found]
+    if not HtmxDetails(request):
+        return redirect(found[0].page if found else reverse("overview", query={"q": text}))
+    offers = [(queue, standing.state(queue), queue.page) for queue in found]
     return render(request, "queues/offers.html", {"text": text, "offers": offers, "more": total - len(found)})
 
 
