@@ -26,7 +26,7 @@ def current() -> list[Fault]:
         faults.append(Fault("Queuewatch cannot reach its own Redis.", advice))
     # Operations may wait for a thread. The others never wait this long while a worker lives.
     neglected = Job.objects.filter(claimable(time.time() - LEASE_SECONDS)).exclude(kind=Kind.DLQ)
-    if settings.REDIS_URL and neglected.exists():
+    if settings.REDIS_URL and not reason and neglected.exists():  # No worker can claim a job without writing.
         advice = "Nothing is sampled, mailed or redriven until “queuewatch worker” runs."
         faults.append(Fault("No worker is running.", advice))
     return faults

@@ -10,16 +10,18 @@ from redis import RedisError
 DATABASE, REDIS = "database", "redis"
 RECENT_SECONDS = 8  # While a page is open, both are tried more often than this, even if each try must time out.
 REPEAT_SECONDS = 60  # How often the log repeats one outage.
+READ_ONLY = "25006"  # PostgreSQL's code. Some hosts make a database so when its disk is nearly full.
 
 _latest: dict[str, tuple[float, str]] = {}
 
 
 def is_of_database(error: BaseException | None) -> bool:
     """And not of one statement, for which SQLite raises the same class, as PostgreSQL does past one of its limits."""
+    sqlstate = str(getattr(error and error.__cause__, "sqlstate", ""))
     if not isinstance(error, OperationalError):
-        return False
+        return sqlstate == READ_ONLY
     is_bad_sql = getattr(error.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
-    return not (is_bad_sql or str(getattr(error.__cause__, "sqlstate", "")).startswith("54"))
+    return not (is_bad_sql or sqlstate.startswith("54"))
 
 
 def note(server: str, error: BaseException) -> None:

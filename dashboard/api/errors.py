@@ -7,11 +7,11 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import NON_FIELD_ERRORS, RequestDataTooBig, SuspiciousOperation, ValidationError
-from django.db import OperationalError
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja import errors as ninja
 from pydantic import BaseModel
 
+from dashboard import outages
 from dashboard.letters.operations import OperationError
 from dashboard.letters.query import QueryError
 from dashboard.refusals import Refusal
@@ -77,7 +77,7 @@ def explain(request: HttpRequest, error: Any) -> HttpResponse:
         case SuspiciousOperation():
             return answer(400, (None, str(error)))
     log.error("Could not answer %s %r.", request.method, request.path, exc_info=error)
-    if isinstance(error, OperationalError):
+    if outages.is_of_database(error):
         return answer(503, (None, "Queuewatch cannot use its database. Try again in a moment."))
     return answer(500, (None, "Queuewatch failed. The server's log says why."))
 

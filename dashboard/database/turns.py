@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import OperationalError
+from django.db import DatabaseError, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from dashboard import outages
@@ -37,7 +37,7 @@ class TakingTurns(BaseDatabaseWrapper):
                 return execute(statement, *rest)
             with self.lone_write():
                 return execute(statement, *rest)
-        except OperationalError as error:
+        except DatabaseError as error:
             if outages.is_of_database(error):
                 outages.note(outages.DATABASE, error)
             raise

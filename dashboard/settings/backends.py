@@ -35,7 +35,8 @@ def _postgresql(url: str) -> dict[str, Any]:
     return {
         "ENGINE": "dashboard.database.postgresql",
         "NAME": name,
-        "OPTIONS": {"application_name": "queuewatch", **timeouts, **options},
+        # After a failover, a connection that reached the standby would stay in the pool, and never write.
+        "OPTIONS": {"application_name": "queuewatch", "target_session_attrs": "primary", **timeouts, **options},
         "DISABLE_SERVER_SIDE_CURSORS": True,
     }
 

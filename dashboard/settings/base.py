@@ -44,6 +44,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "ERROR"},
         "django.security": {"level": "CRITICAL"},  # Or anyone could fill the log, by sending a wrong Host.
         "urllib3": {"level": "ERROR"},  # It warns of each retry, and a source's page already says that it is down.
+        "channels_redis": {"level": "CRITICAL"},  # Our own probe reports an outage, without a traceback.
         "apprise": {"level": "CRITICAL"},  # Its warnings can quote a channel's URL.
     },
 }

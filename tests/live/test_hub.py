@@ -11,6 +11,7 @@ from dashboard.live.parts import Part, View
 @pytest.mark.parametrize("hangs_in", ["reading", "writing"])
 def test_pages_are_told_of_a_database_that_hangs_and_then_catch_up(monkeypatch, hangs_in):
     monkeypatch.setattr(hub, "HUNG_SECONDS", 0.2)
+    monkeypatch.setattr(hub, "MAX_RENDER_SECONDS", 0.5)
     answers = threading.Event()
 
     def context(query):

@@ -135,6 +135,26 @@ def test_the_database_crashes_during_a_redrive(scaled, postgresql, lists):
     until(lambda: "its database" not in scaled.get("/"))
 
 
+def test_a_database_that_turns_read_only_is_named_as_the_fault(scaled, postgresql, lists):
+    def set_read_only(value):
+        name = scaled.environment["QUEUEWATCH_DATABASE_URL"].rpartition("/")[2]
+        with psycopg.connect(f"{postgresql.url}/postgres", autocommit=True) as server:
+            server.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = {value}")
+            server.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])
+
+    scaled.serve(lists.url)
+    scaled.create_admin()
+    scaled.sql("UPDATE jobs_job SET due_at = due_at - 60")  # No worker could have claimed them.
+    set_read_only("on")
+    with pytest.raises(HTTPError, match="503"):
+        scaled.post("/delivery/test/")
+    page = scaled.get("/")
+    assert "cannot write to its database" in page
+    assert "No worker is running" not in page
+    set_read_only("off")
+    scaled.post("/delivery/test/")
+
+
 def test_a_worker_that_lacks_the_others_settings_does_not_fail_in_silence(scaled, lists):
     lists.put("jobs", b"x")
     scaled.serve(lists.url)
