@@ -100,6 +100,14 @@ def fail(self, text="boom", times=1):
     raise ValueError(text * times)
 
 
+@app.task(name="fail_when_told", bind=True)
+def fail_when_told(self, path):
+    note(f"ran {self.request.id}")
+    while not os.path.exists(path):
+        time.sleep(0.05)
+    raise ValueError("told")
+
+
 @task()
 def mutate(self, items):
     items.pop()

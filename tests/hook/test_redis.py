@@ -11,6 +11,7 @@ from kombu.common import Broadcast
 
 from dashboard.demo import servers
 from tests.hook.workers import worker
+from tests.support.restartable import RestartableRedis
 from tests.support.waiting import until
 
 PREFIX = "shop:"
@@ -219,6 +220,15 @@ def test_a_dlq_of_the_wrong_type_is_logged_and_the_worker_goes_on(site):
     assert site.death(site.send("fail", queue="blocked"), "blocked")["origin"] == "blocked"
 
 
+def test_the_letter_of_an_acknowledged_task_is_written_once_the_broker_takes_it(site):
+    site.client.set(f"{PREFIX}blocked.dlq", "in the way")
+    ids = [site.send("fail", queue="blocked") for _ in range(3)]
+    until(lambda: all(f"task {each} from blocked. It will be tried again." in site.worker.log for each in ids))
+    site.settle()
+    site.client.delete(f"{PREFIX}blocked.dlq")
+    assert [site.death(each, "blocked")["error"] for each in ids] == ["boom"] * 3
+
+
 def test_many_failures_at_once_make_one_letter_each(site):
     ids = [site.send(f"fail{ack}") for ack in ACKS * 20]
     site.letter(ids[-1])
@@ -257,3 +267,23 @@ def test_letters_are_still_written_after_the_worker_reconnects(prefork):
     prefork.client.client_kill_filter(_type="normal", skipme=True)
     until(lambda: prefork.worker.log.count("Connected to redis") > 1)
     assert prefork.death(prefork.send("fail.late"))["origin"] == "jobs"
+
+
+# A prefork worker hears of the failure only once it has reconnected.
+@pytest.mark.parametrize(("pool", "sign"), [("prefork", "Cannot connect"), ("threads", "It will be tried again")])
+def test_a_task_that_fails_while_redis_is_down_gets_its_letter(pool, sign, tmp_path):
+    with (
+        RestartableRedis(tmp_path / "redis") as server,
+        redis.Redis.from_url(server.url) as client,
+        worker(tmp_path, pool, broker_url=server.url, queues=["jobs"]) as running,
+    ):
+        task_id = running.send("fail_when_told", str(told := tmp_path / "told"))
+        running.wait_for(f"ran {task_id}")
+        until(lambda: not client.hlen("unacked"))
+        server.kill()
+        told.touch()
+        until(lambda: sign in running.log)
+        server.start()
+        until(lambda: client.llen("jobs.dlq"))
+        assert running.still_works()
+        assert [json.loads(each)["headers"]["id"] for each in client.lrange("jobs.dlq", 0, -1)] == [task_id]

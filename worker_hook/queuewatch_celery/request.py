@@ -82,7 +82,13 @@ class CapturingRequest(Request):  # type: ignore[misc]
             if _is_dead(self, failure, outcome):
                 # With acks_on_failure off, Celery rejects a failed task to leave the retrying to the broker.
                 by_task = outcome.rejected and isinstance(failure.exception, Reject)
-                capture(self.message, failure, unless_retried=outcome.rejected and not by_task, task_rejected=by_task)
+                capture(
+                    self.message,
+                    failure,
+                    unless_retried=outcome.rejected and not by_task,
+                    task_rejected=by_task,
+                    acknowledged=self.acknowledged,
+                )
             if outcome.rejected:
                 super().reject(requeue=outcome.requeued)
             elif outcome.acknowledged:

@@ -7,12 +7,15 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from .brokers.base import Broker
 from .letter import Failure
+from .unwritten import Unwritten
 
 logger = logging.getLogger(__package__)
+_unwritten = Unwritten()  # For the process, as each new connection brings a new writer.
 
 
 class Writer:
@@ -75,7 +78,14 @@ class Delivery:
     original: Any
 
 
-def capture(message: Any, failure: Failure, unless_retried: bool = False, task_rejected: bool = False) -> None:
+def capture(
+    message: Any,
+    failure: Failure,
+    *,
+    unless_retried: bool = False,
+    task_rejected: bool = False,
+    acknowledged: bool = False,
+) -> None:
     """Write the message's letter. Call this before the message is acknowledged or rejected. It never raises."""
     delivery = getattr(message, "queuewatch_delivery", None)
     if delivery is None:
@@ -86,7 +96,13 @@ def capture(message: Any, failure: Failure, unless_retried: bool = False, task_r
     try:
         written = delivery.writer.write(delivery, failure, unless_retried)
     except Exception:
-        logger.exception("Could not write the dead letter of task %s from %s.", _task_id(message), delivery.queue)
+        # A message that is not acknowledged yet may be delivered again, or dead-lettered by the broker.
+        again = partial(delivery.writer.write, delivery, failure, unless_retried)
+        is_kept = acknowledged and _unwritten.keep(_task_id(message), again)
+        logger.exception(
+            "Could not write the dead letter of task %s from %s.%s",
+            *(_task_id(message), delivery.queue, " It will be tried again." if is_kept else ""),
+        )
         return
     if written and is_routed is not None:
         # SQS and RabbitMQ may dead-letter a rejected message themselves, which would make a second letter.
