@@ -1,5 +1,6 @@
 """Applies the rules to a source's new readings. Telling people is the outbox's job."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from dashboard.alerts import conditions, flows, notices
 from dashboard.alerts.models import OF_DLQS, Alert, Flow, Metric, Override, Rule
 from dashboard.alerts.state import UNKNOWN, Bounds, Levels, State, next_state
-from dashboard.jobs.lease import Lease
+from dashboard.jobs.lease import CLOCK_SLACK_SECONDS, Lease
 from dashboard.letters.models import Operation
 from dashboard.live.topics import publish
 from dashboard.queues import status
@@ -25,6 +26,7 @@ class Change(NamedTuple):
 
 
 def evaluate(lease: Lease, source: Source) -> None:
+    _restart_hold_times(source)
     queues, rules = status.of_source(source), [rule for rule in Rule.objects.all() if rule.covers_source(source)]
     known = {flow.pk: flow for flow in Flow.objects.filter(queue__source=source)}
     disturbed = flows.disturbed(source, queues)
@@ -50,6 +52,13 @@ def evaluate(lease: Lease, source: Source) -> None:
         ):
             notices.schedule_soon()
         publish("alerts")
+
+
+def _restart_hold_times(source: Source) -> None:
+    """After the clock is set back, a pending alert would otherwise wait for it to catch up."""
+    ahead = Alert.objects.filter(source=source, state=State.PENDING, since__gt=time.time() + CLOCK_SLACK_SECONDS)
+    if ahead.exists():
+        ahead.update(since=time.time())
 
 
 def _suspects(rules: list[Rule], dlqs: list[Status], others: list[Status]) -> dict[Rule, list[Status]]:

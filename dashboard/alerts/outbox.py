@@ -10,7 +10,7 @@ from dashboard.alerts import recipients
 from dashboard.alerts.mailer import NOT_CONFIGURED, Failure
 from dashboard.alerts.models import Channel, Delivery, Rule
 from dashboard.jobs.lease import Lease
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 
 FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 60

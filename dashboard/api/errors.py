@@ -12,7 +12,6 @@ from ninja import errors as ninja
 from pydantic import BaseModel
 
 from dashboard import outages
-from dashboard.letters.operations import OperationError
 from dashboard.letters.query import QueryError
 from dashboard.refusals import Refusal
 
@@ -42,7 +41,7 @@ def blaming(field: str) -> Iterator[None]:
     """For a call that can only be refused because of this field."""
     try:
         yield
-    except (ValueError, OperationError) as error:
+    except (ValueError, Refusal) as error:
         raise ValidationError({field: str(error)}) from None
     except Http404:
         raise ValidationError({field: "Nothing has that id."}) from None
@@ -68,7 +67,7 @@ def explain(request: HttpRequest, error: Any) -> HttpResponse:
             return answer(422, ("q", str(error)))
         case Refusal() if error.field:
             return answer(422, (error.field, str(error)))
-        case Refusal() | OperationError():
+        case Refusal():
             return answer(409, (None, str(error)))
         case Http404():
             return answer(404, (None, "Nothing has that id."))

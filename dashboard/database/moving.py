@@ -13,12 +13,13 @@ from django.db.models import Model
 
 from dashboard import sealing, sql, storage
 from dashboard.queues.models import Source
+from dashboard.refusals import Refusal
 
 _SEALED = "SELECT sealed_url FROM queues_source WHERE NOT removed UNION ALL SELECT sealed_url FROM alerts_channel"
 
 
-class MoveError(Exception):
-    """Worded for the user."""
+class MoveError(Refusal):
+    pass
 
 
 def move() -> tuple[int, Path]:

@@ -18,9 +18,10 @@ from dashboard.letters import routing, search
 from dashboard.letters.ledger import RESTORABLE
 from dashboard.letters.models import Item, Letter, Operation, Payload
 from dashboard.letters.query import QueryError
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues import status
 from dashboard.queues.status import Status
+from dashboard.refusals import Refusal
 
 DEFAULT_RATE = 100  # Letters a second: a consumer that has only just recovered should not be flooded.
 MAX_RATE = 1_000_000
@@ -33,8 +34,8 @@ Action = Operation.Action
 State = Operation.State
 
 
-class OperationError(Exception):
-    """Worded for the user."""
+class OperationError(Refusal):
+    pass
 
 
 class Choices(NamedTuple):

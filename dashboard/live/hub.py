@@ -14,7 +14,6 @@ from django.template.loader import render_to_string
 
 from dashboard.live import topics
 from dashboard.live.parts import View
-from dashboard.live.topics import publish as publish
 
 MIN_RENDER_SECONDS = 0.5
 # A view is rendered this often even if nothing is said to have changed: data goes stale in silence.

@@ -1,6 +1,6 @@
 """Deletes a source, in steps short enough to hold nothing else up, and the history of queues that are long gone."""
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from dashboard.accounts.audit import audit
 from dashboard.jobs.lease import Lease
@@ -11,18 +11,6 @@ from dashboard.queues.models import Point, Queue, Source
 from dashboard.queues.sources import SourceError
 
 KEEP_RETIRED_SECONDS = 90 * 86400
-ROWS_PER_DELETE = 5000
-
-# The large tables: each one's key, an order that an index has, and the condition for one queue's rows.
-_BULK = (
-    (
-        "letters_item",
-        "operation_id, letter_id",
-        "operation_id, letter_id",
-        "operation_id IN (SELECT id FROM letters_operation WHERE dlq_id = %s)",
-    ),
-    ("letters_letter", "id", "left_at, id", "dlq_id = %s"),
-)
 
 
 @transaction.atomic
@@ -42,9 +30,11 @@ def remove(actor: str, source: Source) -> None:
 
 
 def delete_source(lease: Lease) -> None:
+    """Once its letters have been erased, which would be too many for one transaction."""
     for queue_id in list(Queue.objects.filter(source_id=lease.target).values_list("id", flat=True)):
         lease.check()
-        _delete_queue(lease, queue_id)
+        with lease.writing():
+            Queue.objects.filter(pk=queue_id).delete()
     with lease.writing():
         Source.everything.filter(pk=lease.target).delete()
         publish("alerts")
@@ -54,17 +44,3 @@ def forget_retired_queues(now: float) -> None:
     """Their rows stay, so that one that comes back keeps its id."""
     gone = Queue.objects.filter(retired=True, read_at__lt=now - KEEP_RETIRED_SECONDS)
     Point.objects.filter(queue__in=gone).delete()
-
-
-def _delete_queue(lease: Lease, queue_id: int) -> None:
-    for table, key, order, condition in _BULK:
-        chunk = f"SELECT {key} FROM {table} WHERE {condition} ORDER BY {order} LIMIT {ROWS_PER_DELETE}"
-        deleted = ROWS_PER_DELETE
-        while deleted == ROWS_PER_DELETE:
-            with lease.writing(), connection.cursor() as cursor:
-                for part in ("letters_payload", "letters_words") if table == "letters_letter" else ():
-                    cursor.execute(f"DELETE FROM {part} WHERE letter_id IN ({chunk})", [queue_id])
-                cursor.execute(f"DELETE FROM {table} WHERE ({key}) IN ({chunk})", [queue_id])
-                deleted = cursor.rowcount
-    with lease.writing():
-        Queue.objects.filter(pk=queue_id).delete()

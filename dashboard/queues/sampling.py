@@ -12,7 +12,7 @@ from dashboard import outages
 from dashboard.jobs.lease import Lease, LeaseLost
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
-from dashboard.queues import removal, sources, storing
+from dashboard.queues import sources, storing
 from dashboard.queues.models import Queue, Source
 from dashboard.queues.rows import Row
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Sampled(NamedTuple):
-    due_at: float | None
+    due_at: float | None  # None if the source has been removed.
     source: Source | None = None  # None if no sample was due.
     changed: Collection[Row] = ()
 
@@ -53,7 +53,6 @@ def sample(lease: Lease) -> Sampled:
     source = Source.objects.defer("memory").filter(pk=lease.target).first()
     if not source:
         sources.close_collector(lease.target)
-        removal.delete_source(lease)
         return Sampled(None)
     if lease.taken_over:
         sources.forget_collector(source.pk)

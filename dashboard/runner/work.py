@@ -15,12 +15,11 @@ from collectors.contract import Access
 from dashboard import storage
 from dashboard.alerts import channels, evaluation, notices, outbox, recipients, rules
 from dashboard.alerts.mailer import Mailer
-from dashboard.alerts.models import Alert
-from dashboard.jobs.lease import CLOCK_SLACK_SECONDS, Lease
+from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.letters import retention, tending
-from dashboard.live.hub import publish
+from dashboard.live.topics import publish
 from dashboard.queues import glimpses, history, removal, sampling
 from dashboard.queues.models import Source
 
@@ -29,7 +28,10 @@ TIDY_SECONDS = 600
 
 def sample(lease: Lease, *, evaluate: bool = True) -> float | None:
     due_at, source, changed = sampling.sample(lease)
-    if source:
+    if due_at is None:  # The source has been removed.
+        retention.erase_source(lease)
+        removal.delete_source(lease)
+    elif source:
         glimpses.take(lease, source)
         dlqs = [row for row in changed if row.reading.queue.is_dlq]
         publish("queues", *(f"queue:{row.id}" for row in dlqs))
@@ -37,16 +39,8 @@ def sample(lease: Lease, *, evaluate: bool = True) -> float | None:
             with transaction.atomic():
                 schedule(Kind.DLQ, *to_index)
         if evaluate:
-            _restart_hold_times(source)
             evaluation.evaluate(lease, source)
     return due_at
-
-
-def _restart_hold_times(source: Source) -> None:
-    """After the clock is set back, a pending alert would otherwise wait for it to catch up."""
-    ahead = Alert.objects.filter(source=source, state=Alert.State.PENDING, since__gt=time.time() + CLOCK_SLACK_SECONDS)
-    if ahead.exists():
-        ahead.update(since=time.time())
 
 
 def tell(lease: Lease) -> float | None:

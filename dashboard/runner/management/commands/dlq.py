@@ -16,7 +16,7 @@ from dashboard.jobs.models import Kind
 from dashboard.jobs.schedule import schedule
 from dashboard.letters import export, forms, grouping, operations, routing, store, terminal
 from dashboard.letters.models import Index, Operation
-from dashboard.letters.operations import Action, OperationError
+from dashboard.letters.operations import Action
 from dashboard.queues import lookup, status
 from dashboard.queues.status import Status
 from dashboard.runner import standing_in
@@ -85,13 +85,10 @@ class Command(command.Command):
     def handle(self, *, action: str, **options: Any) -> None:
         storage.prepare()
         self._options = options
-        try:
-            if action in _ACTIONS:
-                self._on_queue(action)
-            else:
-                self._on_operation(action)
-        except OperationError as error:
-            raise CommandError(error) from None
+        if action in _ACTIONS:
+            self._on_queue(action)
+        else:
+            self._on_operation(action)
 
     def _on_queue(self, action: str) -> None:
         sources = lookup.sources_named(self._options["source"])

@@ -13,6 +13,6 @@ class Command(command.Command):
     def handle(self, **options: Any) -> None:
         try:
             rows, kept = moving.move()
-        except (moving.MoveError, sqlite3.Error) as error:
+        except sqlite3.Error as error:
             raise CommandError(error) from None
         self.stdout.write(f"Moved {rows:,} rows to PostgreSQL. The old database is kept as {kept}")

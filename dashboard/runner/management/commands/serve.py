@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 from django.urls import reverse
 
 from dashboard import command
@@ -24,11 +24,8 @@ class Command(command.Command):
     def handle(self, *, urls: list[str], host: str, port: int, **options: Any) -> None:
         listener = server.listen(host, port)
         work.prepare()
-        try:
-            for url in urls:
-                sources.add(COMMAND_LINE, url)
-        except sources.SourceError as error:
-            raise CommandError(error) from None
+        for url in urls:
+            sources.add(COMMAND_LINE, url)
         server.serve(listener, self._announce)
 
     def _announce(self) -> None:

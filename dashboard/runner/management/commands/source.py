@@ -7,8 +7,9 @@ from dashboard import command, storage
 from dashboard.accounts.audit import COMMAND_LINE
 from dashboard.jobs.lease import Lease
 from dashboard.jobs.models import Kind
-from dashboard.queues import lookup, removal, sampling, sources, status
+from dashboard.queues import lookup, removal, sources, status
 from dashboard.queues.models import Source
+from dashboard.runner import work
 
 
 class Command(command.Command):
@@ -69,7 +70,7 @@ class Command(command.Command):
         source = _named(options["name"])
         removal.remove(COMMAND_LINE, source)
         if lease := Lease.claim(Kind.SAMPLE, source.pk):  # No server may be running to delete its letters.
-            lease.run(lambda lease: sampling.sample(lease).due_at)
+            lease.run(work.sample)
         return f"Removed {source.name}."
 
 
