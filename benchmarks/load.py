@@ -232,7 +232,7 @@ def history(size):
         page = f"/queues/{product.queue_id(f'work{size // 2}')}/"
 
         def check(html):
-            _, _, depths = json.loads(unescape(re.search(r'data-hover="([^"]+)"', html)[1]))
+            _, _, depths, _ = json.loads(unescape(re.search(r'data-hover="([^"]+)"', html)[1]))
             assert sum(int((depth or "0").replace(",", "")) >= 5000 for depth in depths) >= len(depths) * 0.9
 
         times = take_turns(*((lambda name=name: product.get(f"{page}?range={name}"), check) for name in RANGES))

@@ -16,8 +16,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
 def describe(body: bytes) -> Description:
     """Never raises, whatever the bytes."""
-    content = stream.as_json(values) if (values := stream.split(body)) else packing.decompressed(body)
-    value = _parsed(celery.unwrapped(content))
+    if values := stream.split(body):
+        content, value = stream.as_json(values)
+    else:
+        value = _parsed(celery.unwrapped(content := packing.decompressed(body)))
     if celery.is_envelope(value):
         return celery.describe(value)
     if sidekiq.is_job(value) and "jid" in value:

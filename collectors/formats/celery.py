@@ -163,10 +163,11 @@ def for_resending(raw: bytes, queue: str | None = None) -> Resent:
     headers, properties = envelope["headers"], envelope["properties"]
     if "priority" in (death := _death(envelope)):
         properties["priority"] = death["priority"]
-    resets = {"eta": None, "expires": None, "retries": 0, STAMP: time.time()}
-    headers.update({name: value for name, value in resets.items() if name in headers})
-    for name in (DEATH, "redelivered"):
-        headers.pop(name, None)
+    for name, value in (("eta", None), ("expires", None), ("retries", 0), (STAMP, time.time())):
+        if name in headers:
+            headers[name] = value
+    headers.pop(DEATH, None)
+    headers.pop("redelivered", None)
     properties.pop("expiration", None)
     # Two messages with one tag would share a slot in `unacked`, where one overwrites the other.
     properties["delivery_tag"] = random.randbytes(16).hex()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import orjson
 from hiredis import Reader, pack_command
@@ -30,10 +31,20 @@ def split(body: bytes) -> list[bytes] | None:
     return values if is_entry and all(isinstance(value, bytes) for value in values) else None
 
 
-def as_json(values: Sequence[bytes]) -> bytes:
-    """To show. A value that is itself a JSON object or array appears as that."""
-    members = [_string(name) + b":" + _value(value) for name, value in zip(values[::2], values[1::2], strict=True)]
-    return b"{" + b",".join(members) + b"}"
+def as_json(values: Sequence[bytes]) -> tuple[bytes, dict[str, Any]]:
+    """To show, as text and parsed. A value that is itself a JSON object or array appears as that."""
+    members, parsed = [], {}
+    for at in range(0, len(values), 2):
+        name, raw = values[at].decode(errors="backslashreplace"), values[at + 1]
+        try:
+            value = orjson.loads(raw) if raw[:1] in b"{[" else None
+        except orjson.JSONDecodeError:
+            value = None
+        if value is None:
+            raw = orjson.dumps(value := raw.decode(errors="backslashreplace"))
+        members.append(b"%s:%s" % (orjson.dumps(name), raw))
+        parsed[name] = value
+    return b"{%s}" % b",".join(members), parsed
 
 
 def from_json(content: bytes) -> list[bytes]:
@@ -47,14 +58,3 @@ def from_json(content: bytes) -> list[bytes]:
         value, at = decoder.raw_decode(text, match.end())
         values.append((value if isinstance(value, str) else text[match.end() : at]).encode())
     return values
-
-
-def _string(raw: bytes) -> bytes:
-    return orjson.dumps(raw.decode(errors="backslashreplace"))
-
-
-def _value(raw: bytes) -> bytes:
-    try:
-        return raw if raw[:1] in b"{[" and orjson.loads(raw) is not None else _string(raw)
-    except orjson.JSONDecodeError:
-        return _string(raw)

@@ -12,7 +12,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
 from itertools import accumulate
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from redis.crc import key_slot
 from redis.exceptions import ResponseError
@@ -41,10 +41,8 @@ _OUTCOMES = {
 Argument = bytes | str | int
 
 
-class Move(NamedTuple):
-    message: DeadMessage
-    target: int  # Its index among the script's keys, or 0 for none.
-    body: bytes | None  # None for what the DLQ itself has.
+# A message; its destination's index among the script's keys, or 0 for none; and its body, or None for what the DLQ has.
+Move = tuple[DeadMessage, int, bytes | None]
 
 
 def script(module: str, name: str) -> bytes:
@@ -158,15 +156,15 @@ class RedisVisit:
                 _failure(reply) or Outcome(Result.DONE if parcel.message.handle is None else Result.SENT)
                 for parcel, reply in zip(parcels, replies, strict=True)
             ]
-        moves = [
-            Move(message, targets[target], None if message.handle is not None and body is message.body else body)
+        moves: list[Move] = [
+            (message, targets[target], None if message.handle is not None and body is message.body else body)
             for message, target, body in parcels
         ]
         return self._move(batch, list(targets), moves)
 
     def remove(self, batch: Batch, messages: Sequence[DeadMessage]) -> list[Outcome]:
         if self._exactly_once:
-            return self._move(batch, [], [Move(message, 0, None) for message in messages])
+            return self._move(batch, [], [(message, 0, None) for message in messages])
         outcomes = []
         for message in messages:  # One at a time, as each may search a long list.
             try:
@@ -179,7 +177,7 @@ class RedisVisit:
         return self._note(messages, outcomes)
 
     def _move(self, batch: Batch, targets: list[bytes], moves: list[Move]) -> list[Outcome]:
-        offsets = list(accumulate((len(move.body or move.message.body) for move in moves), initial=0))
+        offsets = list(accumulate((len(body or message.body) for message, _, body in moves), initial=0))
         outcomes: list[Outcome] = []
         while (start := len(outcomes)) < len(moves):
             fitting = bisect_right(offsets, offsets[start] + PART_BYTES) - 1 - start
@@ -191,14 +189,14 @@ class RedisVisit:
             if not results:
                 return outcomes + [Outcome(Result.AGAIN)] * (len(moves) - start)
             self._drift += drift
-            outcomes += self._note([move.message for move in part], results)
+            outcomes += self._note([message for message, _, _ in part], results)
             if (took := time.monotonic() - began) > DEAR_SECONDS:  # As deep in a long list.
                 time.sleep(took)  # Leave Redis as long to itself.
         return outcomes
 
     def _note(self, messages: Sequence[DeadMessage], outcomes: list[Outcome]) -> list[Outcome]:
-        pairs = zip(messages, outcomes, strict=True)
-        self._removed.update(message.handle for message, outcome in pairs if outcome.result is Result.DONE)
+        pairs, done = zip(messages, outcomes, strict=True), Result.DONE
+        self._removed.update([message.handle for message, outcome in pairs if outcome.result is done])
         self._removed.discard(None)
         return outcomes
 

@@ -37,7 +37,7 @@ class ListDlq(RankedDlq):
     def pack(self, message: DeadMessage, target: QueueInfo) -> Parcel:
         if target.kind == "celery":
             body, priority = celery.for_resending(celery.unwrapped(message.body), target.name)
-            return Parcel(message, priority_list(target, priority), body)
+            return Parcel(message, priority_list(target, priority) if priority else target.key, body)
         if target.kind != "list":
             raise ValueError(WRONG_TYPE)
         if not message.body and message.ref != sha1().digest():  # To the script, no bytes means no change.

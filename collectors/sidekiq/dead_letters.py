@@ -54,7 +54,7 @@ class DeadSet(Retrying, RankedDlq):
         ]
 
     def arguments(self, targets: Sequence[bytes], moves: Sequence[Move], shift: int) -> list[Argument]:
-        arguments: list[Argument] = ["held" if moves and moves[0].message.handle is None else "dead"]
+        arguments: list[Argument] = ["held" if moves and moves[0][0].handle is None else "dead"]
         for message, target, body in moves:
             arguments += (b"" if message.handle is None else message.body, target, body or b"")
         return arguments

@@ -4,6 +4,8 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from django.db.models import QuerySet
 
@@ -146,9 +148,9 @@ class Ledger:
 
     def _close(self, letter_ids: Sequence[int], outcomes: Sequence[Outcome], *, sending: bool) -> list[Outcome]:
         """Gives the distinct outcomes."""
-        grouped = defaultdict(list)
-        for letter_id, outcome in zip(letter_ids, outcomes, strict=True):
-            grouped[outcome].append(letter_id)
+        grouped = defaultdict[Outcome, list[int]](list)
+        for outcome, run in groupby(zip(letter_ids, outcomes, strict=True), itemgetter(1)):
+            grouped[outcome].extend(map(itemgetter(0), run))
         with self.lease.writing():
             for (result, reason), ids in grouped.items():
                 if result is Result.DONE:
