@@ -1,5 +1,6 @@
 """What can truly be said of each queue now. Pages, alerts and the command line all read this."""
 
+import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -205,6 +206,7 @@ def statuses(source: Source, rows: Iterable[Row], stale: bool = False) -> list[S
 
 
 _latest: dict[int, tuple[object, dict[int, Status]]] = {}
+_lock = threading.Lock()
 
 
 def of_source(source: Source) -> dict[int, Status]:
@@ -219,10 +221,12 @@ def of_source(source: Source) -> dict[int, Status]:
         source.error,
         stale,
     )
-    latest = _latest.get(source.pk)
-    if not latest or latest[0] != version:
-        found = statuses(source, stored.load(source).values(), stale)
-        latest = _latest[source.pk] = (version, {status.id: status for status in found})
+    rows = stored.load(source)
+    with _lock:  # After a sample every view asks at once.
+        latest = _latest.get(source.pk)
+        if not latest or latest[0] != version:
+            found = statuses(source, rows.values(), stale)
+            latest = _latest[source.pk] = (version, {status.id: status for status in found})
     return latest[1]
 
 
