@@ -217,5 +217,6 @@ def deep_selection(size):
             until(lambda: product.sql("SELECT 1 FROM letters_operation WHERE state = 'done'"), PATIENCE)
             assert redis.client.llen("jobs") == -(-size // CUSTOMERS)
             yield Row(f"Redrive every thousandth of {size:,} list entries", time.perf_counter() - started)
-        longest = max((entry["duration"] for entry in redis.client.slowlog_get(100_000)), default=5000)
-        yield Row("… its longest Redis command", longest / 1e6, seconds_target=0.05)
+        slow = sorted(entry["duration"] / 1e6 for entry in redis.client.slowlog_get(100_000)) or [0.005]
+        yield Row("… its longest Redis command", slow[-1], seconds_target=0.05)
+        yield Row(f"… the 99th percentile of its {len(slow):,} commands over 5 ms", slow[len(slow) * 99 // 100])
