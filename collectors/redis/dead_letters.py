@@ -7,16 +7,16 @@ keys are in different hash slots, each letter is added to its destination and th
 import re
 import time
 from abc import ABC, abstractmethod
-from bisect import bisect_right
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
-from itertools import accumulate
 from typing import Any, ClassVar
 
 from redis.crc import key_slot
 from redis.exceptions import ResponseError
 
+from collectors.at_least_once import with_copies_done
+from collectors.batching import batched
 from collectors.contract import Batch, Bookmark, BrokerError, DeadMessage, Outcome, Page, Parcel, QueueInfo, Result
 from collectors.redis.link import Link
 from collectors.redis.node import checked, is_wrong_type
@@ -152,10 +152,7 @@ class RedisVisit:
         self._dlq.prepare(targets)
         if not self._exactly_once:
             replies = self._dlq.link.pipeline([self._dlq.adding(parcel) for parcel in parcels])
-            return [
-                _failure(reply) or Outcome(Result.DONE if parcel.message.handle is None else Result.SENT)
-                for parcel, reply in zip(parcels, replies, strict=True)
-            ]
+            return with_copies_done(parcels, (_failure(reply) or Outcome(Result.SENT) for reply in replies))
         moves: list[Move] = [
             (message, targets[target], None if message.handle is not None and body is message.body else body)
             for message, target, body in parcels
@@ -177,11 +174,10 @@ class RedisVisit:
         return self._note(messages, outcomes)
 
     def _move(self, batch: Batch, targets: list[bytes], moves: list[Move]) -> list[Outcome]:
-        offsets = list(accumulate((len(body or message.body) for message, _, body in moves), initial=0))
+        sizes = [len(body or message.body) for message, _, body in moves]
         outcomes: list[Outcome] = []
-        while (start := len(outcomes)) < len(moves):
-            fitting = bisect_right(offsets, offsets[start] + PART_BYTES) - 1 - start
-            part, began = moves[start : start + max(1, min(fitting, self._part_limit))], time.monotonic()
+        for part in batched(zip(moves, sizes, strict=True), PART_BYTES, self._part_limit):
+            start, began = len(outcomes), time.monotonic()
             try:
                 results, drift = self._dlq.move(batch, start, targets, part, len(self._removed) + self._drift)
             except BrokerError as error:  # After the first part, it is never "nothing happened".

@@ -9,7 +9,7 @@ from collectors.redis.discovery import Discovery
 from collectors.redis.layout import ListQueue
 from collectors.redis.link import Link
 from collectors.redis.node import command, is_wrong_type, refusal
-from collectors.redis.watches import LEFT, RIGHT, Processing, Waiting
+from collectors.redis.watches import LEFT, RIGHT, Processing, Waiting, look_at
 
 KEYS_PER_PROBE = 200
 PUSHED_RIGHT = "rpush"  # In the `private` of a list whose producers use RPUSH.
@@ -44,12 +44,7 @@ class Lists:
     def read(self) -> list[Reading]:
         self._recall()
         self._probe()
-        watches = self._watches.values()
-        began = time.time()
-        replies = iter(self._link.snapshots([watch.commands() for watch in watches]))
-        ended = time.time()
-        for watch in watches:
-            watch.update(replies, began, ended)
+        look_at(self._link, self._watches.values())
         return [reading for queue in self.queues.values() if (reading := self._reading(queue))]
 
     def memory(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What successive looks at one list reveal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import sha1
 from typing import Any
 
@@ -8,7 +9,7 @@ from redis.exceptions import ResponseError
 
 from collectors import formats
 from collectors.arrivals import Arrivals
-from collectors.redis.link import Plan
+from collectors.redis.link import Link, Plan
 from collectors.redis.node import command
 
 # A list's ends, by their indexes.
@@ -177,3 +178,11 @@ class Processing:
         self.length, self.error = (length, None) if isinstance(length, int) else (0, length)
         digests = [sha1(entry).hexdigest() for entry in ends if isinstance(entry, bytes)]
         self.first_seen = {digest: self.first_seen.get(digest, ended) for digest in digests}
+
+
+def look_at(link: Link, watches: Collection[Waiting | Processing]) -> None:
+    began = time.time()
+    replies = iter(link.snapshots([watch.commands() for watch in watches]))
+    ended = time.time()
+    for watch in watches:
+        watch.update(replies, began, ended)

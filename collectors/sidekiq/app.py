@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from time import time
 from typing import Any
 
 from collectors.contract import Access, Peek, QueueInfo, Reading
@@ -10,7 +9,7 @@ from collectors.names import Naming, printable
 from collectors.redis import peeking
 from collectors.redis.link import Link
 from collectors.redis.node import command, refusal
-from collectors.redis.watches import Waiting
+from collectors.redis.watches import Waiting, look_at
 from collectors.sidekiq import keys, processes
 from collectors.sidekiq.processes import Process
 from collectors.sidekiq.tally import Tally
@@ -46,11 +45,7 @@ class App:
         names.update(listed if isinstance(listed, list) else self.names)
         names.update(*(process.queues for process in self.processes or ()))
         self._arrange(frozenset(filter(None, names)))
-        began = time()
-        replies = iter(link.snapshots([watch.commands() for watch in self._watches.values()]))
-        ended = time()
-        for watch in self._watches.values():
-            watch.update(replies, began, ended)
+        look_at(link, self._watches.values())
         return self._readings() + ([self._dead_reading(link, self._dead_info)] if self._dead_info else [])
 
     def peek(self, link: Link, queue: QueueInfo) -> Peek:

@@ -10,11 +10,23 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field
 
-from dashboard import display
 from dashboard.accounts import audit, logins, models, roles, tokens, users
 from dashboard.api.access import ADMIN, VIEWER, actor, caller, require
 from dashboard.api.errors import blaming
-from dashboard.api.shapes import ANY_CASE, Id, Input, Items, Moment, Paging, PathId, Search, Time, attributes, one_of
+from dashboard.api.shapes import (
+    ANY_CASE,
+    Id,
+    Input,
+    Items,
+    Moment,
+    Paging,
+    PathId,
+    Search,
+    Time,
+    attributes,
+    one_of,
+    times,
+)
 
 router = Router(tags=["Accounts"], auth=ADMIN)
 
@@ -95,8 +107,7 @@ def _user(user: auth.User) -> dict[str, Any]:
 
 
 def _token(token: models.Token) -> dict[str, Any]:
-    times = {name: display.rfc3339(getattr(token, name)) for name in ("created_at", "used_at")}
-    return attributes(token, "id", "user_id", "name") | times
+    return attributes(token, "id", "user_id", "name") | times(token, "created_at", "used_at")
 
 
 def _owner(request: HttpRequest, user_id: int | None) -> auth.User:
@@ -175,6 +186,4 @@ def remove_user(request: HttpRequest, user_id: PathId) -> None:
 def list_audit_entries(request: HttpRequest, asked: Query[AuditFilter]) -> Any:
     """Newest first."""
     found = audit.entries(**asked.model_dump(exclude={"limit", "offset"}))
-    return asked.of(
-        found, lambda entry: attributes(entry, *AuditEntry.model_fields) | {"at": display.rfc3339(entry.at)}
-    )
+    return asked.of(found, lambda entry: attributes(entry, *AuditEntry.model_fields) | times(entry, "at"))

@@ -10,7 +10,6 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import BaseModel, Field
 
-from dashboard import display
 from dashboard.alerts import current, models, rules
 from dashboard.alerts.forms import SilenceForm
 from dashboard.api.access import OPERATOR, VIEWER, actor
@@ -28,6 +27,7 @@ from dashboard.api.shapes import (
     cleaned,
     items,
     one_of,
+    times,
 )
 from dashboard.queues import status
 from dashboard.queues.models import Queue, Source
@@ -92,7 +92,7 @@ def _shown(alerts: list[models.Alert]) -> list[dict[str, Any]]:
     names = dict(Queue.objects.filter(pk__in=[alert.queue_id or 0 for alert in alerts]).values_list("id", "name"))
     return [
         attributes(alert, "id", "state", "rule_id", "source_id", "queue_id", "above")
-        | {name: display.rfc3339(getattr(alert, name)) for name in ("since", "fired_at", "resolved_at")}
+        | times(alert, "since", "fired_at", "resolved_at")
         | {
             "rule": rule.name,
             "metric": rule.metric,
@@ -110,7 +110,7 @@ def _shown(alerts: list[models.Alert]) -> list[dict[str, Any]]:
 
 def _silence(silence: models.Silence) -> dict[str, Any]:
     plain = attributes(silence, "id", "rule_id", "source_id", "queue_id", "reason", "actor")
-    return plain | {"until": display.rfc3339(silence.until)}
+    return plain | times(silence, "until")
 
 
 @router.get("/alerts", response=Items[Alert])

@@ -7,11 +7,10 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from dashboard import display
 from dashboard.alerts import channels, models, notices
 from dashboard.alerts.forms import ChannelForm
 from dashboard.api.access import ADMIN, actor
-from dashboard.api.shapes import Input, Items, Paging, PathId, Time, attributes, cleaned
+from dashboard.api.shapes import Input, Items, Paging, PathId, Time, attributes, cleaned, times
 
 router = Router(tags=["Delivery"], auth=ADMIN)
 
@@ -50,8 +49,8 @@ def _channel(channel: models.Channel) -> dict[str, Any]:
 
 
 def _delivery(delivery: models.Delivery) -> dict[str, Any]:
-    times = {name: display.rfc3339(getattr(delivery, name)) for name in ("created_at", "due_at", "sent_at")}
-    return attributes(delivery, *Delivery.model_fields) | times | {"error": delivery.error or None}
+    when = times(delivery, "created_at", "due_at", "sent_at")
+    return attributes(delivery, *Delivery.model_fields) | when | {"error": delivery.error or None}
 
 
 @router.get("/channels", response=Items[Channel])

@@ -22,7 +22,7 @@ from pydantic import (
 from pydantic_core.core_schema import literal_schema
 
 from collectors.units import parse_count, parse_duration
-from dashboard import moments
+from dashboard import display, moments
 from dashboard.letters.query import MAX_QUERY
 
 DEFAULT_LIMIT = 1000
@@ -118,6 +118,10 @@ def items(shown: Iterable[object], count: int) -> dict[str, Any]:
 
 def attributes(row: object, *names: str) -> dict[str, Any]:
     return {name: getattr(row, name) for name in names}
+
+
+def times(row: object, *names: str) -> dict[str, Any]:
+    return {name: display.rfc3339(getattr(row, name)) for name in names}
 
 
 def cleaned(form: Form) -> dict[str, Any]:

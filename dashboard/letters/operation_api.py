@@ -10,10 +10,9 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from collectors.formats import MAX_EDITABLE
-from dashboard import display
 from dashboard.api.access import OPERATOR, actor
 from dashboard.api.errors import blaming
-from dashboard.api.shapes import ANY_CASE, Count, Id, Input, Items, Paging, PathId, Seconds, Time, attributes
+from dashboard.api.shapes import ANY_CASE, Count, Id, Input, Items, Paging, PathId, Seconds, Time, attributes, times
 from dashboard.letters import inspection, models, operations, routing, search
 from dashboard.letters.api import Selection, outcome
 from dashboard.letters.operations import Action, Choices, State
@@ -98,11 +97,10 @@ class OutcomeFilter(Paging):
 
 
 def _shown(operation: models.Operation) -> dict[str, Any]:
-    times = attributes(operation, "created_at", "started_at", "finished_at")
     return {
         **operation.as_json(),
         **attributes(operation, "actor", "rate", "trial", "target_id"),
-        **{name: display.rfc3339(at) for name, at in times.items()},
+        **times(operation, "created_at", "started_at", "finished_at"),
         "q": operation.query,
     }
 
